@@ -6,6 +6,7 @@ struct sn_pin {
   sn__job job;
   sn__access access;
   sn__signal granted;
+  bool waits;             /* it could not be granted at once */
   _Atomic int references; /* the host's and the job's */
   sn__pool *pool;
   sn_tensor *tensor;
@@ -21,6 +22,11 @@ static void unreference(sn_pin *pin) {
 
 static void pin_granted(sn__job *job) {
   sn_pin *pin = SN__CONTAINER(job, sn_pin, job);
+  /* A closing pool lets go of every pin, so the one that this waited for may still be in use. */
+  if (pin->waits && !job->failure && sn__job_is_cancelled(pin->pool, job)) {
+    job->failure = &sn__cancelled;
+    job->flags |= SN__JOB_INERT;
+  }
   sn__signal_set(pin->pool, &pin->granted, SN_OK);
 }
 
@@ -39,7 +45,8 @@ static void let_go(sn_pin *pin, bool unused) {
 /* Takes a place in the order, unless that would mean a wait which is not allowed. */
 static bool join_order(sn_pin *pin, bool may_wait) {
   sn__pool_lock(pin->pool);
-  bool joins = may_wait || sn__order_admits(pin->access.resource, pin->access.mode);
+  pin->waits = !sn__order_admits(pin->access.resource, pin->access.mode);
+  bool joins = may_wait || !pin->waits;
   if (joins) sn__graph_add(pin->pool, &pin->job);
   sn__pool_unlock(pin->pool);
   return joins;

@@ -82,7 +82,7 @@ void sn_runtime_get_stats(sn_runtime *runtime, sn_runtime_stats *stats) {
   sn__pool_lock(pool);
   now.jobs_submitted = pool->submitted;
   now.jobs_finished = pool->completed;
-  now.unfinished_scopes = pool->scopes;
+  now.unfinished_scopes = pool->scopes[0];
   for (int level = 0; level < SN__PRIORITIES; level++)
     now.started_scopes += (size_t)pool->ready.levels[level].started;
   sn__unlock(&pool->lock);

@@ -80,10 +80,15 @@ static sn_tensor *refuse(sn__failure *failure, sn_error *error) {
   return NULL;
 }
 
-static bool read_arguments(sn_runtime *runtime, sn_tensor_options *settings, const sn_tensor_options *options,
-                           sn_error *error) {
-  if (runtime) return sn__read_options(settings, sizeof *settings, options, error);
-  sn__error(error, SN_ERROR_ARGUMENT, "the runtime is NULL");
+static bool check_runtime(const sn_runtime *runtime, sn_error *error) {
+  if (!runtime) sn__error(error, SN_ERROR_ARGUMENT, "the runtime is NULL");
+  return runtime != NULL;
+}
+
+bool sn__read_owned_options(sn_tensor_options *settings, const sn_tensor_options *options, sn_error *error) {
+  if (!sn__read_options(settings, sizeof *settings, options, error)) return false;
+  if (!settings->read_only && !settings->release) return true;
+  sn__error(error, SN_ERROR_ARGUMENT, "read_only and release are options of wrapped memory");
   return false;
 }
 
@@ -91,11 +96,7 @@ sn_tensor *sn_tensor_create(sn_runtime *runtime, sn_dtype dtype, sn_shape shape,
                             const sn_tensor_options *options, sn_error *error) {
   sn_tensor_options settings;
   sn__failure *failure;
-  if (!read_arguments(runtime, &settings, options, error)) return NULL;
-  if (settings.read_only || settings.release) {
-    sn__error(error, SN_ERROR_ARGUMENT, "read_only and release are options of wrapped memory");
-    return NULL;
-  }
+  if (!check_runtime(runtime, error) || !sn__read_owned_options(&settings, options, error)) return NULL;
   sn_tensor *tensor = sn__tensor_bound(runtime, dtype, &shape, settings.constant, &failure);
   if (!tensor) return refuse(failure, error);
   if (data)
@@ -108,7 +109,8 @@ sn_tensor *sn_tensor_create(sn_runtime *runtime, sn_dtype dtype, sn_shape shape,
 sn_tensor *sn_tensor_wrap(sn_runtime *runtime, sn_dtype dtype, sn_shape shape, void *data,
                           const sn_tensor_options *options, sn_error *error) {
   sn_tensor_options settings;
-  if (!read_arguments(runtime, &settings, options, error)) return NULL;
+  if (!check_runtime(runtime, error) || !sn__read_options(&settings, sizeof settings, options, error))
+    return NULL;
   sn__failure *failure = sn__tensor_check(runtime, dtype, &shape);
   if (failure) return refuse(failure, error);
   if (!data || (uintptr_t)data % sn_dtype_size(dtype) != 0) {

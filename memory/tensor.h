@@ -39,6 +39,9 @@ sn_tensor *sn__tensor_view(sn_tensor *base, int64_t offset, const sn_shape *shap
 sn_tensor *sn__tensor_bound(sn_runtime *runtime, sn_dtype dtype, const sn_shape *shape, bool constant,
                             sn__failure **failure);
 
+/* Reads the options of a tensor that will have storage of its own. */
+bool sn__read_owned_options(sn_tensor_options *settings, const sn_tensor_options *options, sn_error *error);
+
 /* Why a type and shape make no tensor, or NULL. */
 sn__failure *sn__tensor_check(sn_runtime *runtime, sn_dtype dtype, const sn_shape *shape);
 

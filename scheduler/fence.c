@@ -20,7 +20,7 @@ static sn_fence *member_at(const sn_fence *fence, int index) {
 static void fence_finished(sn__job *job) {
   sn_fence *fence = fence_of(job);
   if (fence->group) {
-    fence->pool->scopes--;
+    for (int level = 0; level <= fence->group->priority; level++) fence->pool->scopes[level]--;
     if (sn__trace_is_on(&fence->pool->trace)) sn__trace_group(&fence->pool->trace, fence->group);
   }
   sn__signal_set(fence->pool, &fence->signal, job->failure ? job->failure->code : SN_OK);
@@ -60,7 +60,8 @@ sn_fence *sn__fence_begin_group(sn__pool *pool, const char *label, int priority,
   if (sn__trace_is_on(&pool->trace)) group->begin_ns = uv_hrtime();
   fence->job.priority = (unsigned char)priority;
   sn__pool_lock(pool);
-  *full = pool->scopes++ >= pool->max_scopes;
+  *full = pool->scopes[priority] >= pool->max_scopes;
+  for (int level = 0; level <= priority; level++) pool->scopes[level]++;
   sn__group_init(group, ++pool->last_group_id, priority);
   sn__graph_add_root(&fence->job);
   sn__unlock(&pool->lock);

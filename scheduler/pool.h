@@ -63,8 +63,8 @@ struct sn__pool {
   bool host_knows; /* of the ready work, from `on_ready` or from what its last drive returned */
   sn__worker *asleep;
   sn__ready ready;
-  sn__list held; /* granted jobs that wait for sn__job_let_go */
-  size_t scopes;
+  sn__list held;                 /* granted jobs that wait for sn__job_let_go */
+  size_t scopes[SN__PRIORITIES]; /* the unfinished ones of each priority or higher */
   uint64_t last_group_id;
   sn__group own; /* of jobs that belong to no scope, and are never cancelled with one */
   uv_cond_t changed;

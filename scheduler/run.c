@@ -86,7 +86,7 @@ void sn__run_job(sn__pool *pool, sn__runner *runner, sn__job *job) {
   if (small) group->running_small = true;
   runner->last_group = group->id;
   /* Threads that share one scope share its memory too. */
-  sn__this_shelf = pool->scopes > 1 ? runner->slot % SN__SHELVES : 0;
+  sn__this_shelf = pool->scopes[0] > 1 ? runner->slot % SN__SHELVES : 0;
   sn__pool_unlock(pool);
 
   uint64_t start_ns = sn__trace_is_on(&pool->trace) ? uv_hrtime() : 0;

@@ -108,8 +108,9 @@ SN_API sn_status sn_model_prepare(sn_scope *scope, sn_model *model, const sn_sha
                                   size_t shape_count, const sn_prepare_options *options);
 
 /* Reads one serialised TensorProto, such as a .pb file of ONNX's test data. The caller must release the
- * tensor. */
-SN_API sn_tensor *sn_tensor_parse_onnx(sn_runtime *runtime, const void *data, size_t size, sn_error *error);
+ * tensor. Of the options, `constant` applies. */
+SN_API sn_tensor *sn_tensor_parse_onnx(sn_runtime *runtime, const void *data, size_t size,
+                                       const sn_tensor_options *options, sn_error *error);
 
 SN_END_DECLS
 #endif

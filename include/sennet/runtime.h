@@ -37,8 +37,8 @@ typedef struct sn_runtime_options {
   /* Bytes of tensor storage and scratch, live and cached together. A job that would go past it fails with
    * SN_ERROR_OUT_OF_MEMORY, and the runtime goes on. No limit by default. */
   size_t memory_limit;
-  /* While this many scopes are unfinished, open ones included, a new one of any priority is refused with
-   * SN_ERROR_WOULD_BLOCK. No bound by default. */
+  /* A new scope is refused with SN_ERROR_WOULD_BLOCK while this many of its priority or higher are
+   * unfinished, open ones included. So background work cannot crowd out urgent work. No bound by default. */
   size_t max_scopes;
   /* The C library's allocator by default. */
   const sn_allocator *allocator;
@@ -58,7 +58,8 @@ SN_API sn_runtime *sn_runtime_create(const sn_runtime_options *options, sn_error
 
 /* Cancels all work, delivers every completion and joins the workers. Blocks until running tiles end, so a
  * job or callback is refused with SN_ERROR_WOULD_BLOCK. No other call may be given `runtime` during or after
- * this one. Scopes can still be ended, and tensors, pins, fences and models released. Accepts NULL. */
+ * this one. A pin that is still waiting fails with SN_CANCELLED. Afterwards scopes can still be ended, and
+ * tensors, pins, fences and models released. Accepts NULL. */
 SN_API sn_status sn_runtime_destroy(sn_runtime *runtime);
 
 /* Runs ready jobs of a workerless runtime on this thread, until none is left or the budget is spent. It may

@@ -149,7 +149,10 @@ void sn__onnx_free(sn__onnx_document *document) {
   *document = (sn__onnx_document){0};
 }
 
-sn_tensor *sn_tensor_parse_onnx(sn_runtime *runtime, const void *data, size_t size, sn_error *error) {
+sn_tensor *sn_tensor_parse_onnx(sn_runtime *runtime, const void *data, size_t size,
+                                const sn_tensor_options *options, sn_error *error) {
+  sn_tensor_options settings;
+  if (!sn__read_owned_options(&settings, options, error)) return NULL;
   if (!runtime || !data || size == 0) {
     sn__error(error, size ? SN_ERROR_ARGUMENT : SN_ERROR_FORMAT,
               size ? "the runtime or the data is NULL" : "the file is empty");
@@ -158,8 +161,8 @@ sn_tensor *sn_tensor_parse_onnx(sn_runtime *runtime, const void *data, size_t si
   sn__onnx_document document = {runtime};
   sn__reader reader = {&document};
   const char *name;
-  sn_tensor *tensor =
-      sn__read_tensor(&reader, (sn__bytes){data, (const unsigned char *)data + size}, false, &name);
+  sn_tensor *tensor = sn__read_tensor(&reader, (sn__bytes){data, (const unsigned char *)data + size},
+                                      settings.constant, &name);
   if (document.unsupported)
     sn__reader_fail(&reader, SN_ERROR_UNSUPPORTED, "Sennet lacks %s", document.unsupported[0]);
   sn__failure_report(reader.failure, error);

@@ -62,6 +62,28 @@ TEST(destruction_waits_for_the_running_tile_and_wakes_a_waiting_host) {
   sn_fence_release(running);
 }
 
+static void *pin_to_read(void *tensor) {
+  static sn_error error;
+  ck_assert_ptr_null(sn_tensor_pin(tensor, SN_READ, SN_FOREVER, &error));
+  return &error;
+}
+
+TEST(destruction_does_not_grant_a_pin_while_another_is_held) {
+  sn_runtime *runtime = sn_runtime_create(NULL, NULL);
+  sn_tensor *x = sn_tensor_create(runtime, SN_F32, SN_SCALAR, NULL, NULL, NULL);
+  sn_pin *held = sn_tensor_pin(x, SN_WRITE, 0, NULL);
+  pthread_t reader;
+  void *error;
+  pthread_create(&reader, NULL, pin_to_read, x);
+  for (sn_runtime_stats stats = {sizeof stats}; stats.jobs_submitted < 2;)
+    sn_runtime_get_stats(runtime, &stats);
+  sn_runtime_destroy(runtime);
+  pthread_join(reader, &error);
+  ck_assert_int_eq(((sn_error *)error)->code, SN_CANCELLED);
+  sn_pin_release(held);
+  sn_tensor_release(x);
+}
+
 static sn_status compute_on(const sn_allocator *hooks) {
   sn_error error;
   sn_runtime *runtime =

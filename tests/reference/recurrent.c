@@ -9,7 +9,7 @@ static int gates_of(sn_recurrent_op op) {
 
 recurrent_layer random_layer(sn_recurrent_op op, sn_dtype dtype, int64_t steps, int64_t batch, int64_t inputs,
                              int64_t hidden, sn_recurrent_options options) {
-  int64_t directions = options.direction == SN_BIDIRECTIONAL ? 2 : 1, rows = gates_of(op) * hidden;
+  int64_t directions = options.direction == SN_DIRECTION_BOTH ? 2 : 1, rows = gates_of(op) * hidden;
   sn_shape state =
       options.batch_first ? SN_SHAPE(batch, directions, hidden) : SN_SHAPE(directions, batch, hidden);
   double w_bound = 1.5 / sqrt((double)inputs + 1), r_bound = 1 / sqrt((double)hidden + 1);
@@ -134,7 +134,7 @@ recurrent_results reference_recurrent(const recurrent_layer *l) {
       int64_t offset = (by_batch ? b * directions + d : d * batch + b) * hidden;
       cell at = {l, d, inputs, hidden, NULL, out.h.data + offset, out.c.data + offset};
       for (int64_t i = 0; i < length; i++) {
-        int64_t t = d == 1 || l->options.direction == SN_REVERSE ? length - 1 - i : i;
+        int64_t t = d == 1 || l->options.direction == SN_DIRECTION_REVERSE ? length - 1 - i : i;
         int64_t y_row = by_batch ? (b * steps + t) * directions + d : (t * directions + d) * batch + b;
         at.x = l->x.data + (by_batch ? b * steps + t : t * batch + b) * inputs;
         take_step(&at, out.y.data + y_row * hidden, reset_h);

@@ -135,8 +135,11 @@ array naive_roi_align(array x, array regions, array batch_indices, int64_t heigh
       int64_t row = s / samples[1], column = s % samples[1];
       double value = roi_sample(plane, (double)dims[2], (double)dims[3],
                                 start[0] + ((double)row + 0.5) * bin[0] / (double)samples[0],
-                                start[1] + ((double)column + 0.5) * bin[1] / (double)samples[1], o->max);
-      y.data[i] = !o->max ? y.data[i] + value / (double)count : s ? fmax(y.data[i], value) : value;
+                                start[1] + ((double)column + 0.5) * bin[1] / (double)samples[1],
+                                o->pooling == SN_ROI_MAX);
+      y.data[i] = o->pooling == SN_ROI_AVERAGE ? y.data[i] + value / (double)count
+                  : s                          ? fmax(y.data[i], value)
+                                               : value;
     }
   }
   return y;

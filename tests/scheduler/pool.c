@@ -215,6 +215,20 @@ TEST(a_full_queue_refuses_new_scopes_until_one_finishes) {
   ck_assert_int_eq(finish(sn_scope_end(second)), SN_OK);
 }
 
+static sn_scope *begin_at(sn_priority priority) {
+  return sn_scope_begin(test_runtime(), SN_OPTIONS(sn_scope_options, .priority = priority));
+}
+
+TEST(background_scopes_do_not_fill_the_queue_for_urgent_ones) {
+  test_restart(SN_OPTIONS(sn_runtime_options, .max_scopes = 1));
+  sn_scope *background = begin_at(SN_PRIORITY_LOW), *urgent = begin_at(SN_PRIORITY_HIGH);
+  ck_assert_int_eq(finish(sn_scope_end(begin_at(SN_PRIORITY_HIGH))), SN_ERROR_WOULD_BLOCK);
+  ck_assert_int_eq(finish(sn_scope_end(background)), SN_OK);
+  ck_assert_int_eq(finish(sn_scope_end(begin_at(SN_PRIORITY_LOW))), SN_ERROR_WOULD_BLOCK);
+  ck_assert_int_eq(finish(sn_scope_end(urgent)), SN_OK);
+  ck_assert_int_eq(finish(sn_scope_end(begin_at(SN_PRIORITY_LOW))), SN_OK);
+}
+
 static bool flushes_denormals(void) {
   volatile float tiny = FLT_MIN;
   return !(tiny / 4 * 4 > 0);

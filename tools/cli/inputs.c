@@ -54,7 +54,7 @@ static sn_tensor *parse_input(sn_runtime *runtime, const char *data, size_t size
   }
   /* A TensorProto has no signature, but it begins with its sizes or its type. */
   if (size == 0 || data[0] == 0x08 || data[0] == 0x0a || data[0] == 0x10)
-    return sn_tensor_parse_onnx(runtime, data, size, error);
+    return sn_tensor_parse_onnx(runtime, data, size, NULL, error);
   if (strncmp(data, "version https://git-lfs", 23) == 0)
     fail(error, "it is a Git LFS pointer; fetch the file itself with `git lfs pull`");
   else

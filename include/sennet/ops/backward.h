@@ -2,7 +2,10 @@
  *
  * `dy` is the gradient of a loss with respect to an op's result, and has that result's shape and layout. The
  * other arguments are those that the op was given. Each function returns the gradient with respect to one
- * operand, in that operand's type, shape and layout. All take f32, f16 and bf16, and compute in f32. */
+ * operand, in that operand's type, shape and layout. All take f32, f16 and bf16, and compute in f32.
+ *
+ * Like every op, these submit jobs and never block, on whichever thread has the scope. They borrow their
+ * operands, and return a tensor that the scope owns, or NULL with the cause recorded in the scope. */
 #ifndef SENNET_OPS_BACKWARD_H
 #define SENNET_OPS_BACKWARD_H
 

@@ -1,6 +1,9 @@
 /* Convolution and transposed convolution of images with 1 to 3 spatial axes, in f32, f16 or bf16.
  *
- * Mark the weights constant, so that they are packed once, and keep images in SN_NHWC between layers. */
+ * Mark the weights constant, so that they are packed once, and keep images in SN_NHWC between layers.
+ *
+ * Like every op, these submit jobs and never block, on whichever thread has the scope. They borrow their
+ * operands, and return a tensor that the scope owns, or NULL with the cause recorded in the scope. */
 #ifndef SENNET_OPS_CONV_H
 #define SENNET_OPS_CONV_H
 

@@ -1,7 +1,7 @@
 /* Ops that compute each element of their result from the same place in their operands.
  *
- * Like every op, these submit jobs and return at once. They borrow their operands, and return a tensor that
- * the scope owns, or NULL with the cause recorded in the scope.
+ * Like every op, these submit jobs and never block, on whichever thread has the scope. They borrow their
+ * operands, and return a tensor that the scope owns, or NULL with the cause recorded in the scope.
  *
  * Operands broadcast as in NumPy, and must have one type, except that a mix of f32, f16 and bf16 gives f32.
  * Integers wrap around and never trap. Each family has one entry point that takes an op code, and the named
@@ -212,7 +212,7 @@ SN_API sn_tensor *sn_is_inf(sn_scope *scope, sn_tensor *x);
 SN_API sn_tensor *sn_is_finite(sn_scope *scope, sn_tensor *x);
 SN_API sn_tensor *sn_not(sn_scope *scope, sn_tensor *x);
 
-/* sn_binary by name. */
+/* sn_binary by name. As in ONNX, sn_div of integers rounds towards 0, while sn_mod has the sign of `b`. */
 SN_API sn_tensor *sn_add(sn_scope *scope, sn_tensor *a, sn_tensor *b);
 SN_API sn_tensor *sn_sub(sn_scope *scope, sn_tensor *a, sn_tensor *b);
 SN_API sn_tensor *sn_mul(sn_scope *scope, sn_tensor *a, sn_tensor *b);

@@ -1,7 +1,10 @@
 /* Ops that read or write the places that another tensor names.
  *
  * They take data of every element type. Indices are i32 or i64, and a negative one counts from the end of its
- * axis. One that is out of range fails the job with SN_ERROR_RANGE, and the message gives it. */
+ * axis. One that is out of range fails the job with SN_ERROR_RANGE, and the message gives it.
+ *
+ * Like every op, these submit jobs and never block, on whichever thread has the scope. They borrow their
+ * operands, and return a tensor that the scope owns, or NULL with the cause recorded in the scope. */
 #ifndef SENNET_OPS_INDEX_H
 #define SENNET_OPS_INDEX_H
 

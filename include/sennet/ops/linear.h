@@ -1,6 +1,9 @@
 /* Matrix products: matmul, dense layers, einsum and attention.
  *
- * Mark weights constant, so that they are packed once and not on each use. */
+ * Mark weights constant, so that they are packed once and not on each use.
+ *
+ * Like every op, these submit jobs and never block, on whichever thread has the scope. They borrow their
+ * operands, and return a tensor that the scope owns, or NULL with the cause recorded in the scope. */
 #ifndef SENNET_OPS_LINEAR_H
 #define SENNET_OPS_LINEAR_H
 
@@ -48,8 +51,8 @@ SN_API sn_tensor *sn_dense(sn_scope *scope, sn_tensor *x, sn_tensor *weights, sn
 SN_API sn_tensor *sn_einsum(sn_scope *scope, const char *equation, sn_tensor *const *operands, size_t count);
 
 typedef enum sn_attention_layout {
-  SN_HEADS_FIRST = 0, /* [batch, heads, tokens, features] */
-  SN_TOKENS_FIRST = 1 /* [batch, tokens, heads, features], as a dense layer leaves them */
+  SN_ATTENTION_HEADS_FIRST = 0, /* [batch, heads, tokens, features] */
+  SN_ATTENTION_TOKENS_FIRST = 1 /* [batch, tokens, heads, features], as a dense layer leaves them */
 } sn_attention_layout;
 
 typedef struct sn_attention_options {

@@ -1,6 +1,9 @@
 /* Ops that rearrange elements without computing on them, and ops that make simple tensors.
  *
- * They take every element type and keep every bit. A negative axis counts from the end. */
+ * They take every element type and keep every bit. A negative axis counts from the end.
+ *
+ * Like every op, these submit jobs and never block, on whichever thread has the scope. They borrow their
+ * operands, and return a tensor that the scope owns, or NULL with the cause recorded in the scope. */
 #ifndef SENNET_OPS_MOVEMENT_H
 #define SENNET_OPS_MOVEMENT_H
 

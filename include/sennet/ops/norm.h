@@ -1,7 +1,10 @@
 /* Softmax and the normalisations. They take f32, f16 and bf16, and compute in f32 or better.
  *
  * Every `scale` and `bias` may be NULL, for 1 and 0. Variances divide by n, and stay accurate however far the
- * mean is from zero. */
+ * mean is from zero.
+ *
+ * Like every op, these submit jobs and never block, on whichever thread has the scope. They borrow their
+ * operands, and return a tensor that the scope owns, or NULL with the cause recorded in the scope. */
 #ifndef SENNET_OPS_NORM_H
 #define SENNET_OPS_NORM_H
 

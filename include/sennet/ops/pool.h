@@ -1,7 +1,10 @@
 /* Pooling, and the window that it shares with convolution.
  *
  * An image has a batch axis, a channel axis and 1 to 3 spatial axes, in either sn_layout. These ops take f32,
- * f16 and bf16, and sn_max_pool takes i8 and u8 too. */
+ * f16 and bf16, and sn_max_pool takes i8 and u8 too.
+ *
+ * Like every op, these submit jobs and never block, on whichever thread has the scope. They borrow their
+ * operands, and return a tensor that the scope owns, or NULL with the cause recorded in the scope. */
 #ifndef SENNET_OPS_POOL_H
 #define SENNET_OPS_POOL_H
 

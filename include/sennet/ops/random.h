@@ -3,8 +3,8 @@
  * The generator is counter-based: each element is a function of the seed, the counter and its own index. So a
  * result does not depend on the thread count, nor on when its job runs.
  *
- * Like every op, these submit jobs and return at once. They borrow their operands, and return a tensor that
- * the scope owns, or NULL with the cause recorded in the scope. */
+ * Like every op, these submit jobs and never block, on whichever thread has the scope. They borrow their
+ * operands, and return a tensor that the scope owns, or NULL with the cause recorded in the scope. */
 #ifndef SENNET_OPS_RANDOM_H
 #define SENNET_OPS_RANDOM_H
 

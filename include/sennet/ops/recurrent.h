@@ -1,7 +1,7 @@
 /* Recurrent layers, with the equations and the weight layouts of ONNX.
  *
- * Like every op, these submit jobs and return at once. They borrow their operands, and return a tensor that
- * the scope owns, or NULL with the cause recorded in the scope.
+ * Like every op, these submit jobs and never block, on whichever thread has the scope. They borrow their
+ * operands, and return a tensor that the scope owns, or NULL with the cause recorded in the scope.
  *
  * With D directions, G gates and H hidden units, the tensors are f32, f16 or bf16, and shaped so:
  *
@@ -27,7 +27,11 @@ typedef enum sn_recurrent_op {
   SN_RECURRENT_LSTM = 3 /* input, output, forget and cell; sigmoid for the first three, tanh, and tanh of c */
 } sn_recurrent_op;
 
-typedef enum sn_direction { SN_FORWARD = 0, SN_REVERSE = 1, SN_BIDIRECTIONAL = 2 } sn_direction;
+typedef enum sn_direction {
+  SN_DIRECTION_FORWARD = 0,
+  SN_DIRECTION_REVERSE = 1,
+  SN_DIRECTION_BOTH = 2
+} sn_direction;
 
 /* What a layer carries from step to step. Only an LSTM has `c`. */
 typedef struct sn_recurrent_state {

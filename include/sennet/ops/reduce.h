@@ -4,7 +4,10 @@
  * `axes` may be in any order, but may not name an axis twice. The reduced axes leave the shape, or stay with
  * size 1 under `keep_dims`.
  *
- * Halves are accumulated in f32 or better. Integers are accumulated in 64 bits and wrap to their type. */
+ * Halves are accumulated in f32 or better. Integers are accumulated in 64 bits and wrap to their type.
+ *
+ * Like every op, these submit jobs and never block, on whichever thread has the scope. They borrow their
+ * operands, and return a tensor that the scope owns, or NULL with the cause recorded in the scope. */
 #ifndef SENNET_OPS_REDUCE_H
 #define SENNET_OPS_REDUCE_H
 
@@ -28,13 +31,12 @@ typedef enum sn_reduce_op {
   SN_REDUCE_LOG_SUM = 8,
   SN_REDUCE_LOG_SUM_EXP = 9,
   SN_REDUCE_ABS_MIN = 10,
-  SN_REDUCE_ABS_MAX = 11, /* 0 over no values */
-  SN_REDUCE_MAX_NORM = SN_REDUCE_ABS_MAX,
+  SN_REDUCE_ABS_MAX = 11, /* the max norm; 0 over no values */
   /* These take any type, and NaN is not zero. */
-  SN_REDUCE_ANY = 12,          /* gives bool */
-  SN_REDUCE_ALL = 13,          /* gives bool */
-  SN_REDUCE_COUNT_ZERO = 14,   /* gives i64 */
-  SN_REDUCE_COUNT_NONZERO = 15 /* gives i64 */
+  SN_REDUCE_ANY = 12,           /* gives bool */
+  SN_REDUCE_ALL = 13,           /* gives bool */
+  SN_REDUCE_COUNT_ZERO = 14,    /* gives i64 */
+  SN_REDUCE_COUNT_NON_ZERO = 15 /* gives i64 */
 } sn_reduce_op;
 
 typedef struct sn_reduce_options {

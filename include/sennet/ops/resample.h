@@ -1,7 +1,7 @@
 /* Ops that read a tensor between its elements: resizing, RoI align and grid sampling.
  *
- * Like every op, these submit jobs and return at once. They borrow their operands, and return a tensor that
- * the scope owns, or NULL with the cause recorded in the scope. */
+ * Like every op, these submit jobs and never block, on whichever thread has the scope. They borrow their
+ * operands, and return a tensor that the scope owns, or NULL with the cause recorded in the scope. */
 #ifndef SENNET_OPS_RESAMPLE_H
 #define SENNET_OPS_RESAMPLE_H
 
@@ -65,16 +65,21 @@ typedef struct sn_resize_options {
 SN_API sn_tensor *sn_resize(sn_scope *scope, sn_tensor *x, sn_shape sizes, const sn_resize_options *options);
 
 /* Upsamples or downsamples `count` axes, each to floor(size * scale) elements. */
-SN_API sn_tensor *sn_resize_by(sn_scope *scope, sn_tensor *x, const float *scales, int count,
+SN_API sn_tensor *sn_resize_by(sn_scope *scope, sn_tensor *x, const float *scales, size_t count,
                                const sn_resize_options *options);
+
+/* How a bin's samples are pooled. */
+typedef enum sn_roi_pooling {
+  SN_ROI_AVERAGE = 0,
+  SN_ROI_MAX = 1 /* the largest of their weighted corners, as ONNX defines it */
+} sn_roi_pooling;
 
 typedef struct sn_roi_align_options {
   size_t size;
   sn_layout layout;    /* of `x` and of the result */
   float spatial_scale; /* from the regions' coordinates to those of `x`; 1 by default */
   int samples;         /* in a bin along each axis, up to 4096; by default, its length rounded up */
-  /* A bin is the largest of its samples' weighted corners, as ONNX defines it, and not their mean. */
-  bool max;
+  sn_roi_pooling pooling;
   /* Leaves out the shift by half a pixel, and makes each region at least 1x1, as the first Mask R-CNN did. */
   bool unaligned;
 } sn_roi_align_options;

@@ -1,7 +1,7 @@
 /* Ops that choose among elements: top-k, non-zero and non-max suppression.
  *
- * Like every op, these submit jobs and return at once. They borrow their operands, and return a tensor that
- * the scope owns, or NULL with the cause recorded in the scope. */
+ * Like every op, these submit jobs and never block, on whichever thread has the scope. They borrow their
+ * operands, and return a tensor that the scope owns, or NULL with the cause recorded in the scope. */
 #ifndef SENNET_OPS_SELECT_H
 #define SENNET_OPS_SELECT_H
 

@@ -224,12 +224,12 @@ sn_tensor *sn_attention(sn_scope *scope, sn_tensor *q, sn_tensor *k, sn_tensor *
                         const sn_attention_options *options) {
   sn_attention_options o;
   if (!sn__scope_options(scope, "attention", &o, sizeof o, options)) return NULL;
-  if (o.layout != SN_HEADS_FIRST && o.layout != SN_TOKENS_FIRST)
+  if (o.layout != SN_ATTENTION_HEADS_FIRST && o.layout != SN_ATTENTION_TOKENS_FIRST)
     return sn__scope_reject(scope, SN_ERROR_ARGUMENT, "attention: %d is not a layout", (int)o.layout);
   sn__attention_params params = {.scale = o.scale};
   for (int i = Q; i <= RESULT; i++) {
-    params.axes[i][HEADS] = o.layout == SN_HEADS_FIRST ? 1 : 2;
-    params.axes[i][TOKENS] = o.layout == SN_HEADS_FIRST ? 2 : 1;
+    params.axes[i][HEADS] = o.layout == SN_ATTENTION_HEADS_FIRST ? 1 : 2;
+    params.axes[i][TOKENS] = o.layout == SN_ATTENTION_HEADS_FIRST ? 2 : 1;
     params.axes[i][FEATURES] = 3;
   }
   return sn__submit(scope, &sn__attention_class, &params, sizeof params, SN__INPUTS(q, k, v, o.mask));

@@ -19,7 +19,7 @@ static bool check_settings(sn__op *op, const sn__recurrent_params *p) {
   if (p->op < SN_RECURRENT_RNN || p->op > SN_RECURRENT_LSTM)
     return sn__reject(op, SN_ERROR_ARGUMENT, "%d is not a kind of layer", (int)p->op);
   op->name = kinds[p->op].name;
-  if ((unsigned)p->direction > SN_BIDIRECTIONAL)
+  if ((unsigned)p->direction > SN_DIRECTION_BOTH)
     return sn__reject(op, SN_ERROR_ARGUMENT, "%d is not a direction", (int)p->direction);
   if (!(p->clip >= 0)) return sn__reject(op, SN_ERROR_ARGUMENT, "clip must be positive, and is %g", p->clip);
   const char *stray = op->in[SN__RECURRENT_C].dtype           ? "a state c"
@@ -48,7 +48,7 @@ static bool check_shapes(sn__op *op, const sn__recurrent_params *p, sn__layer *l
     return sn__reject(op, SN_ERROR_SHAPE, "%s should have 3 axes, and is %s", x->rank != 3 ? "x" : "r",
                       sn__shape_text(x->rank != 3 ? x : r).text);
   int64_t steps = layer->steps = x->dims[p->batch_first], batch = layer->batch = x->dims[!p->batch_first];
-  int64_t directions = layer->layout.directions = p->direction == SN_BIDIRECTIONAL ? 2 : 1;
+  int64_t directions = layer->layout.directions = p->direction == SN_DIRECTION_BOTH ? 2 : 1;
   int64_t hidden = layer->layout.hidden = r->dims[2], rows = kinds[p->op].gates * hidden;
   sn_shape y = SN_SHAPE(steps, directions, batch, hidden), state = SN_SHAPE(directions, batch, hidden);
   if (p->batch_first) {

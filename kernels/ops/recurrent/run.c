@@ -98,7 +98,7 @@ static void begin_unit(unit *u, const sn__tile *tile, int64_t index) {
   int64_t part = index / layer->groups % layer->parts, direction = index >= layer->groups * layer->parts;
   u->direction = direction;
   u->row = index % layer->groups * layer->group_rows;
-  u->reversed = direction || p->direction == SN_REVERSE;
+  u->reversed = direction || p->direction == SN_DIRECTION_REVERSE;
   u->step = (sn__step){.rows = sn__min(layer->group_rows, layer->batch - u->row),
                        .hidden = layout->hidden,
                        .begin = part * layer->part_blocks,

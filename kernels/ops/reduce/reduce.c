@@ -29,7 +29,7 @@ static const sn__recipe reductions[] = {
   [SN_REDUCE_ANY] = {"reduce_any", SN__ANY_TYPE, SN_BOOL, 0, SN__FINISH_TOTAL, 1, {OF_X(DIFFER)}},
   [SN_REDUCE_ALL] = {"reduce_all", SN__ANY_TYPE, SN_BOOL, 0, SN__FINISH_ALL, 1, {OF_X(DIFFER)}},
   [SN_REDUCE_COUNT_ZERO] = {"count_zero", SN__ANY_TYPE, SN_I64, 0, SN__FINISH_REST, 1, {OF_X(DIFFER)}},
-  [SN_REDUCE_COUNT_NONZERO] = {"count_nonzero", SN__ANY_TYPE, SN_I64, 0, SN__FINISH_TOTAL, 1, {OF_X(DIFFER)}},
+  [SN_REDUCE_COUNT_NON_ZERO] = {"count_non_zero", SN__ANY_TYPE, SN_I64, 0, SN__FINISH_TOTAL, 1, {OF_X(DIFFER)}},
 };
 
 static const sn__recipe whole_mean =

@@ -1,5 +1,6 @@
 #include "kernels/ops/resample/sweep.h"
 
+#include <limits.h>
 #include <math.h>
 
 typedef struct resize_state {
@@ -211,10 +212,10 @@ sn_tensor *sn_resize(sn_scope *scope, sn_tensor *x, sn_shape sizes, const sn_res
   return submit(scope, x, &params, options);
 }
 
-sn_tensor *sn_resize_by(sn_scope *scope, sn_tensor *x, const float *scales, int count,
+sn_tensor *sn_resize_by(sn_scope *scope, sn_tensor *x, const float *scales, size_t count,
                         const sn_resize_options *options) {
   if (count > 0 && !scales) return sn__scope_reject(scope, SN_ERROR_ARGUMENT, "resize: scales is NULL");
-  sn__resize_params params = {.count = count, .by_scale = true};
-  for (int i = 0; i < sn__min(count, SN_MAX_RANK); i++) params.scales[i] = scales[i];
+  sn__resize_params params = {.count = count < INT_MAX ? (int)count : INT_MAX, .by_scale = true};
+  for (int i = 0; i < sn__min(params.count, SN_MAX_RANK); i++) params.scales[i] = scales[i];
   return submit(scope, x, &params, options);
 }

@@ -57,6 +57,8 @@ static bool plan(sn__op *op) {
   if (o->samples < 0 || o->samples > MAX_SAMPLES)
     return sn__reject(op, SN_ERROR_ARGUMENT, "a bin takes from 0 to %d samples, not %d", MAX_SAMPLES,
                       o->samples);
+  if ((unsigned)o->pooling > SN_ROI_MAX)
+    return sn__reject(op, SN_ERROR_ARGUMENT, "%d is not a kind of pooling", (int)o->pooling);
   if (!isfinite(o->spatial_scale))
     return sn__reject(op, SN_ERROR_ARGUMENT, "the spatial scale is %g", o->spatial_scale);
   if (!sn__sampling_describe(op, s, o->layout) || !check_regions(op)) return false;
@@ -68,7 +70,7 @@ static bool plan(sn__op *op) {
     state->max_lines[axis] = o->samples ? sn__min(2 * (int64_t)o->samples, s->sizes[axis]) : s->sizes[axis];
   int64_t regions = op->in[1].shape.dims[0], pixels = state->max_lines[0] * state->max_lines[1];
   if (!sn__sampling_output(op, s, regions, (int64_t[]){p->height, p->width},
-                           o->max ? 2 * pixels + 1 : pixels))
+                           o->pooling == SN_ROI_MAX ? 2 * pixels + 1 : pixels))
     return false;
   state->lines_offset = op->scratch_bytes;
   op->scratch_bytes += (state->max_lines[0] + state->max_lines[1]) * (int64_t)sizeof(line);
@@ -168,7 +170,7 @@ static void run(const sn__tile *tile) {
     side vertical = side_of(box[1], box[3], s->sizes[0], p->height, &p->options);
     side horizontal = side_of(box[0], box[2], s->sizes[1], p->width, &p->options);
     sn__sampler sampler = sn__sampler_begin(tile, s, image, region, 0);
-    sampler.max = p->options.max;
+    sampler.max = p->options.pooling == SN_ROI_MAX;
     for (int64_t y = 0; y < p->height; y++) {
       list_lines(&rows, &vertical, y, sampler.max);
       for (int64_t x = 0; x < p->width; x++) {

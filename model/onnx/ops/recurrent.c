@@ -75,7 +75,7 @@ static void import_recurrent(sn__import *node) {
   params.batch_first = layout == 1;
   params.activation_count = read_activations(node, params.activations);
   /* RNN's default is a list of two whatever the direction, and exporters write it out. */
-  if (params.op == SN_RECURRENT_RNN && params.direction != SN_BIDIRECTIONAL && params.activation_count == 2)
+  if (params.op == SN_RECURRENT_RNN && params.direction != SN_DIRECTION_BOTH && params.activation_count == 2)
     params.activation_count = 1;
   check_hidden_size(node);
 

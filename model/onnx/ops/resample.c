@@ -82,12 +82,13 @@ static void import_resize(sn__import *node) {
 static void import_roi_align(sn__import *node) {
   bool unaligned = node->opset < 16 || sn__attr_choice(node, "coordinate_transformation_mode",
                                                        "half_pixel|output_half_pixel") == 1;
-  sn__roi_align_params p = {.options = {.spatial_scale = sn__attr_float(node, "spatial_scale", 1),
-                                        .samples = sn__attr_small(node, "sampling_ratio", 0),
-                                        .max = sn__attr_choice(node, "mode", "avg|max") == 1,
-                                        .unaligned = unaligned},
-                            .height = sn__attr_int(node, "output_height", 1),
-                            .width = sn__attr_int(node, "output_width", 1)};
+  sn__roi_align_params p = {
+      .options = {.spatial_scale = sn__attr_float(node, "spatial_scale", 1),
+                  .samples = sn__attr_small(node, "sampling_ratio", 0),
+                  .pooling = sn__attr_choice(node, "mode", "avg|max") == 1 ? SN_ROI_MAX : SN_ROI_AVERAGE,
+                  .unaligned = unaligned},
+      .height = sn__attr_int(node, "output_height", 1),
+      .width = sn__attr_int(node, "output_width", 1)};
   node->out[0] = sn__submit(node->scope, &sn__roi_align_class, &p, sizeof p, node->in, 3);
 }
 

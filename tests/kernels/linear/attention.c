@@ -5,7 +5,7 @@
 #include <math.h>
 
 static array in_layout(array x, sn_attention_layout layout) {
-  return layout == SN_TOKENS_FIRST ? array_transpose(x, SN_AXES(0, 2, 1, 3)) : x;
+  return layout == SN_ATTENTION_TOKENS_FIRST ? array_transpose(x, SN_AXES(0, 2, 1, 3)) : x;
 }
 
 static void check(array q, array k, array v, array mask, double scale) {
@@ -74,7 +74,8 @@ TEST_EACH_ISA(a_pass_can_fold_any_transpose_of_k_and_v) {
                                 SN__INPUTS(put(array_transpose(q, SN_AXES(2, 0, 1, 3))),
                                            put(array_transpose(k, SN_AXES(0, 1, 3, 2))),
                                            put(array_transpose(v, SN_AXES(3, 2, 1, 0))), NULL));
-    expect_close(got, in_layout(reference_attention(q, k, v, NO_ARRAY, 0.25), SN_TOKENS_FIRST), 1e-5, 1e-5);
+    expect_close(got, in_layout(reference_attention(q, k, v, NO_ARRAY, 0.25), SN_ATTENTION_TOKENS_FIRST),
+                 1e-5, 1e-5);
   }
 }
 

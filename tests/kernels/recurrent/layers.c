@@ -145,7 +145,7 @@ TEST(any_size_may_be_zero) {
       int64_t size[4] = {2, 3, 4, 5};
       size[zero] = 0;
       recurrent_layer l = layer_of(cell, SN_F32, size[0], size[1], size[2], size[3],
-                                   (sn_recurrent_options){.direction = SN_BIDIRECTIONAL});
+                                   (sn_recurrent_options){.direction = SN_DIRECTION_BOTH});
       expect_reference(&l);
     }
 }
@@ -191,7 +191,7 @@ static array part_of(array x, int64_t part, int64_t parts) {
 }
 
 TEST(an_lstms_weights_split_into_gates) {
-  recurrent_layer l = layer_of(3, SN_F32, 1, 1, 3, 5, (sn_recurrent_options){.direction = SN_BIDIRECTIONAL});
+  recurrent_layer l = layer_of(3, SN_F32, 1, 1, 3, 5, (sn_recurrent_options){.direction = SN_DIRECTION_BOTH});
   sn_lstm_gates gates;
   ck_assert_int_eq(sn_lstm_split(test_scope(), put_pending(l.w), put(l.r), put(l.bias), &gates), SN_OK);
   for (int gate = 0; gate < 4; gate++) {
@@ -224,7 +224,7 @@ TEST(bad_layers_are_refused) {
   EXPECT_REFUSAL(3, c, array_zeros(SN_F32, SN_SHAPE(1, 1, 5)), SN_ERROR_SHAPE, "initial c should be 1x2x5");
   EXPECT_REFUSAL(1, c, array_zeros(SN_F32, SN_SHAPE(1, 2, 5)), SN_ERROR_ARGUMENT, "only an LSTM");
   EXPECT_REFUSAL(3, options.linear_before_reset, true, SN_ERROR_ARGUMENT, "only a GRU");
-  EXPECT_REFUSAL(3, options.direction, SN_BIDIRECTIONAL, SN_ERROR_SHAPE, "r should be 2x20x5");
+  EXPECT_REFUSAL(3, options.direction, SN_DIRECTION_BOTH, SN_ERROR_SHAPE, "r should be 2x20x5");
   EXPECT_REFUSAL(3, options.direction, (sn_direction)-1, SN_ERROR_ARGUMENT, "not a direction");
   EXPECT_REFUSAL(3, options.clip, NAN, SN_ERROR_ARGUMENT, "clip");
   EXPECT_REFUSAL(3, lengths, ARRAY(SN_I32, SN_SHAPE(2), 3, 4), SN_ERROR_RANGE, "sequence 1 has length 4");

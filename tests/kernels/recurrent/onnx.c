@@ -42,10 +42,10 @@ TEST(every_onnx_version_takes_directions_lengths_and_clip) {
   for (sn_recurrent_op op = SN_RECURRENT_RNN; op <= SN_RECURRENT_LSTM; op++)
     for (size_t i = 0; i < COUNT_OF(opsets); i++) {
       recurrent_layer l =
-          small_layer(op, (sn_recurrent_options){.direction = SN_BIDIRECTIONAL, .clip = 0.5f});
+          small_layer(op, (sn_recurrent_options){.direction = SN_DIRECTION_BOTH, .clip = 0.5f});
       l.lengths = ARRAY(SN_I32, SN_SHAPE(3), 2, 4, 1);
       expect_reference(&l, opsets[i], "hidden_size=5 direction='bidirectional' clip=0.5");
-      l = small_layer(op, (sn_recurrent_options){.direction = SN_REVERSE, .batch_first = i > 0});
+      l = small_layer(op, (sn_recurrent_options){.direction = SN_DIRECTION_REVERSE, .batch_first = i > 0});
       expect_reference(&l, opsets[i], i > 0 ? "direction='reverse' layout=1" : "direction='reverse'");
     }
 }
@@ -65,7 +65,7 @@ TEST(only_activations_with_parameters_consume_them) {
       {SN_UNARY_SIGMOID},  {SN_UNARY_LEAKY_RELU, 0.25f},      {SN_UNARY_SCALED_TANH, 0.5f, 2},
       {SN_UNARY_SOFTSIGN}, {SN_UNARY_AFFINE, 0.75f, -0.125f}, {SN_UNARY_ELU, 1}};
   recurrent_layer l = small_layer(
-      SN_RECURRENT_LSTM, (sn_recurrent_options){.direction = SN_BIDIRECTIONAL, .activations = given});
+      SN_RECURRENT_LSTM, (sn_recurrent_options){.direction = SN_DIRECTION_BOTH, .activations = given});
   expect_reference(
       &l, 14,
       "direction='bidirectional' activations=['Sigmoid','LeakyRelu','ScaledTanh','Softsign','Affine','Elu'] "

@@ -27,7 +27,7 @@ static array values_for(sn_reduce_op op, sn_dtype dtype, sn_shape shape) {
 
 TEST_EACH_ISA(every_reduction_matches_on_any_axes_and_type) {
   for (int round = 0; round < 800; round++) {
-    sn_reduce_op op = (sn_reduce_op)(round % (SN_REDUCE_COUNT_NONZERO + 1));
+    sn_reduce_op op = (sn_reduce_op)(round % (SN_REDUCE_COUNT_NON_ZERO + 1));
     bool takes_bool = op >= SN_REDUCE_ANY || op == SN_REDUCE_MIN || op == SN_REDUCE_MAX;
     sn_shape shape = shape_with_a_long_axis(1, 4);
     check_reduce(op, values_for(op, type_up_to(takes_bool ? SN_BOOL : SN_U64), shape), any_axes(shape.rank));
@@ -36,7 +36,7 @@ TEST_EACH_ISA(every_reduction_matches_on_any_axes_and_type) {
 
 TEST_EACH_ISA(reductions_carry_nan_and_infinities) {
   for (int round = 0; round < 320; round++) {
-    sn_reduce_op op = (sn_reduce_op)(round % (SN_REDUCE_COUNT_NONZERO + 1));
+    sn_reduce_op op = (sn_reduce_op)(round % (SN_REDUCE_COUNT_NON_ZERO + 1));
     sn_shape shape = shape_with_a_long_axis(2, 3);
     check_reduce(op, with_specials(values_for(op, type_up_to(SN_F64), shape)), any_axes(shape.rank));
   }
@@ -130,7 +130,7 @@ TEST(wide_integers_stay_exact) {
 }
 
 TEST(reducing_nothing_gives_the_identity) {
-  for (int op = 0; op <= SN_REDUCE_COUNT_NONZERO; op++) {
+  for (int op = 0; op <= SN_REDUCE_COUNT_NON_ZERO; op++) {
     check_reduce((sn_reduce_op)op, array_zeros(SN_F32, SN_SHAPE(2, 0, 3)), SN_AXES(1));
     check_reduce((sn_reduce_op)op, array_zeros(SN_F32, SN_SHAPE(2, 0, 3)), SN_AXES(2));
   }

@@ -81,7 +81,7 @@ TEST(roi_align_shifts_by_half_a_pixel_from_opset_16) {
   array x = array_random(SN_F32, SN_SHAPE(2, 3, 6, 7), -1, 1);
   array regions = ARRAY(SN_F32, SN_SHAPE(1, 4), 1, 2, 9, 8), indices = ARRAY(SN_I64, SN_SHAPE(1), 1);
   for (int opset = 10; opset <= 22; opset += 6) {
-    sn_roi_align_options o = {sizeof o, .spatial_scale = 0.5F, .samples = 3, .max = true,
+    sn_roi_align_options o = {sizeof o, .spatial_scale = 0.5F, .samples = 3, .pooling = SN_ROI_MAX,
                               .unaligned = opset < 16};
     expect_close(run_node(opset, "RoiAlign", "x,a,b",
                           "mode='max' output_height=2 output_width=3 sampling_ratio=3 spatial_scale=0.5", x,

@@ -77,7 +77,7 @@ TEST_EACH_ISA(resize_by_keeps_the_fraction_of_a_scaled_size) {
       extents[i] = (double)x.shape.dims[o.axes.axes[i]] * scales[i];
       sizes[i] = (int64_t)extents[i];
     }
-    expect_resized(sn_resize_by(test_scope(), put(x), scales, o.axes.count, &o), x,
+    expect_resized(sn_resize_by(test_scope(), put(x), scales, (size_t)o.axes.count, &o), x,
                    naive_resize(x, sizes, extents, &o), &o);
   }
 }

@@ -17,7 +17,7 @@ static array random_regions(int64_t count) {
 TEST_EACH_ISA(roi_align_matches_the_reference_in_both_layouts) {
   for (int round = 0; round < 150; round++) {
     sn_roi_align_options o = {sizeof o, .spatial_scale = round % 3 ? 0 : 0.5F, .samples = round % 4};
-    o.max = random_int(0, 1);
+    o.pooling = (sn_roi_pooling)random_int(0, 1);
     o.unaligned = random_int(0, 1);
     sn_shape shape = random_shape(4, 4, 1, 12), bins = random_shape(2, 2, 1, 4);
     shape.dims[0] = 2;
