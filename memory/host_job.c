@@ -7,6 +7,9 @@
 /* Below this, handing a job to another thread costs about as much as running it. */
 enum { SMALL_JOB_NS = 4000 };
 
+/* After so many jobs in a row with one function, the next is presumed to cost what they did. */
+enum { REPEATS = 32 };
+
 typedef struct host_job {
   sn__job job;
   sn_runtime *runtime;
@@ -89,6 +92,15 @@ static bool check_job(sn_scope *scope, sn_job_fn run, const sn_use *uses, size_t
   return !fault;
 }
 
+static unsigned char flags_for(sn_scope *scope, sn_job_fn run, const sn_job_options *settings) {
+  unsigned flags = SN__JOB_RUNS_HOST | (settings->cleanup ? SN__JOB_RETIRES_HOST : 0);
+  scope->repeats = run == scope->last_run ? scope->repeats + 1 : 0;
+  scope->last_run = run;
+  if (settings->tiles <= 1 && settings->cost_ns < SMALL_JOB_NS)
+    flags |= settings->cost_ns ? SN__JOB_SMALL : scope->repeats >= REPEATS ? SN__JOB_REPEATS : 0;
+  return (unsigned char)flags;
+}
+
 sn_status sn_job_submit(sn_scope *scope, sn_job_fn run, void *user, const sn_use *uses, size_t use_count,
                         const sn_job_options *options) {
   static const sn__job_type type = {
@@ -103,11 +115,9 @@ sn_status sn_job_submit(sn_scope *scope, sn_job_fn run, void *user, const sn_use
     sn__scope_fail(base, &sn__out_of_memory);
     return SN_ERROR_OUT_OF_MEMORY;
   }
-  bool small = settings.cost_ns > 0 && settings.cost_ns < SMALL_JOB_NS;
   self->job = (sn__job){&type, .accesses = self->accesses, .access_count = (int)use_count,
                         .tiles = settings.tiles ? (uint32_t)settings.tiles : 1,
-                        .flags = SN__JOB_RUNS_HOST | (small && settings.tiles <= 1 ? SN__JOB_SMALL : 0) |
-                                 (settings.cleanup ? SN__JOB_RETIRES_HOST : 0)};
+                        .flags = flags_for(base, run, &settings)};
   self->runtime = base->runtime;
   self->run = run;
   self->cleanup = settings.cleanup;

@@ -167,5 +167,6 @@ void sn__scope_submit(sn_scope *scope, sn__job *job) {
   job->group = scope->group;
   job->parent = scope->parent;
   atomic_init(&job->priority, (unsigned char)scope->priority);
-  sn__submit_job(&scope->runtime->pool, job);
+  sn__pool *pool = &scope->runtime->pool;
+  if (!scope->fence || !sn__stream_post(pool, job)) sn__submit_job(pool, job);
 }

@@ -7,6 +7,7 @@
 
 #include "memory/tensor.h"
 
+#include <sennet/job.h>
 #include <sennet/scope.h>
 
 struct sn_scope {
@@ -26,6 +27,8 @@ struct sn_scope {
   sn__failure *failure;
   sn_tensor **tensors;
   size_t tensor_count;
+  sn_job_fn last_run; /* that of the last host job, and how many in a row have had it */
+  size_t repeats;
 };
 
 /* A scope on the caller's stack that makes jobs of the runtime's own, or that records. */

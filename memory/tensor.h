@@ -11,16 +11,16 @@
 #include <sennet/tensor.h>
 
 struct sn_tensor {
-  _Atomic int references;
   _Atomic bool known;
   bool born_pending;
   bool follows_pending; /* it was born pending, or could have been, had its inputs come later */
   sn_dtype dtype;
-  int value; /* its number in the graph, if it has no buffer */
   sn__buffer *buffer;
   size_t offset; /* in bytes */
   int64_t count;
   sn_shape shape;
+  int value;              /* its number in the graph, if it has no buffer */
+  _Atomic int references; /* last, away from the fields that running threads read */
 };
 
 /* Each returns one reference, or NULL without memory. Shapes are valid. */

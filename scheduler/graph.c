@@ -3,10 +3,6 @@
 #include "scheduler/order.h"
 #include "scheduler/pool.h"
 
-static bool is_root(const sn__job *job) {
-  return job->id == 0;
-}
-
 static sn__job *take_due(sn__job **due) {
   sn__job *job = *due;
   if (job) *due = job->next_due;
@@ -18,12 +14,12 @@ static void finish(sn__pool *pool, sn__job *job, sn__job **due) {
   sn__order_leave(job, due);
   if (parent) {
     if (!parent->failure) parent->failure = sn__failure_retain(job->failure);
-    if (!is_root(parent)) {
+    if (!sn__job_is_root(parent)) {
       if (job->last_slice > parent->last_slice) parent->last_slice = job->last_slice;
       sn__list_remove(&parent->children, &job->sibling);
     }
   }
-  if (!is_root(job)) {
+  if (!sn__job_is_root(job)) {
     pool->completed++;
     sn__ready_job_finished(&pool->ready, job->group);
   }
@@ -102,7 +98,7 @@ void sn__graph_add(sn__pool *pool, sn__job *job) {
   sn__ready_job_known(&pool->ready, job->group);
   if (parent) {
     parent->holds++;
-    if (!is_root(parent)) sn__list_append(&parent->children, &job->sibling);
+    if (!sn__job_is_root(parent)) sn__list_append(&parent->children, &job->sibling);
     if (sn__job_priority(parent) > sn__job_priority(job))
       atomic_store_explicit(&job->priority, (unsigned char)sn__job_priority(parent), memory_order_relaxed);
   }

@@ -103,8 +103,7 @@ static record *take_cached(sn__shelf *shelf, int index) {
   record *next = shelf->spare[index] = taken ? taken->next : NULL;
   sn__unlock(&shelf->lock);
   /* Another core freed the next record, so fetch it while this one is filled in. */
-  if (next && index < FINE_CLASSES)
-    for (int line = 0; line <= index; line++) __builtin_prefetch((char *)next + line * SN__CACHE_LINE, 1);
+  if (next && index < FINE_CLASSES) sn__prefetch_to_write(next, size_of_class(index));
   return taken;
 }
 

@@ -79,7 +79,9 @@ enum {
   /* It leaves the marks on what it writes as they were: a pin that was given up. */
   SN__JOB_INERT = 1 << 4,
   /* Its owner reads `failure` after it has retired, and releases that: a fence or a pin. */
-  SN__JOB_KEEPS_FAILURE = 1 << 5
+  SN__JOB_KEEPS_FAILURE = 1 << 5,
+  /* Its cost is not known, but many like it came before. It counts as small while those form a stream. */
+  SN__JOB_REPEATS = 1 << 6
 };
 
 typedef enum sn__job_state {
@@ -117,6 +119,11 @@ struct sn__job {
   sn__list children;
   uint64_t id, ready_ns, last_slice; /* for the trace */
 };
+
+/* Whether a job that is in the graph stands for a whole group. */
+static inline bool sn__job_is_root(const sn__job *job) {
+  return job->id == 0;
+}
 
 /* A group's ready jobs of one priority. */
 typedef struct sn__lane {

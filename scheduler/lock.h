@@ -15,6 +15,18 @@ static inline void sn__relax(void) {
 #endif
 }
 
+/* Asks for memory that another core wrote last, with the right to write it. */
+static inline void sn__prefetch_to_write(const void *start, size_t bytes) {
+  const uintptr_t end = (uintptr_t)start + bytes;
+  for (uintptr_t line = (uintptr_t)start & -(uintptr_t)SN__CACHE_LINE; line < end; line += SN__CACHE_LINE) {
+#if defined(__x86_64__)
+    __asm__ volatile("prefetchw (%0)" : : "r"(line)); /* the builtin only reads, on the baseline */
+#else
+    __builtin_prefetch((const void *)line, 1); /* NOLINT(performance-no-int-to-ptr) */
+#endif
+  }
+}
+
 /* Sleeping would cost a hundred times more than the wait, so this retries first. The pauses between tries
  * double, which lets a busy holder keep the lock, and the lines that it guards, in its own cache. */
 static inline void sn__lock(uv_mutex_t *mutex) {

@@ -9,6 +9,7 @@ sources += files(
   'queue.c',
   'ready.c',
   'run.c',
+  'stream.c',
   'trace.c',
   'trace_export.c',
   'uv_bridge.c',

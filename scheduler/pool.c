@@ -37,7 +37,7 @@ static bool is_idle(const sn__pool *pool) {
          !pool->finished.first;
 }
 
-static void retire(sn__job *job) {
+void sn__job_retire(sn__job *job) {
   if (!(job->flags & SN__JOB_KEEPS_FAILURE)) sn__failure_release(job->failure);
   job->type->retire(job);
 }
@@ -71,7 +71,7 @@ void sn__pool_unlock(sn__pool *pool) {
   sn__unlock(&pool->lock);
   if (worker) uv_sem_post(&worker->wake);
   if (on_ready) on_ready(user);
-  SN__LIST_EACH(link, &finished) retire(SN__CONTAINER(link, sn__job, link));
+  SN__LIST_EACH(link, &finished) sn__job_retire(SN__CONTAINER(link, sn__job, link));
 }
 
 void sn__signal_set(sn__pool *pool, sn__signal *signal, sn_status status) {
@@ -111,10 +111,12 @@ static outcome work_once(sn__pool *pool, sn__runner *runner, bool runs_host_code
   if (!runs_host_code && (callback || (job && (job->flags & SN__JOB_RUNS_HOST)))) return NOT_FOR_ME;
   if (!callback && !job && !pool->finished.first) return NO_WORK;
   take_slot(pool, runner);
-  if (job)
-    sn__run_job(pool, runner, job);
-  else
+  if (!job)
     retire_finished(pool, callback);
+  else if (runs_host_code && pool->worker_count > 0 && sn__stream_forms(pool, &runner->pace, job))
+    sn__stream_follow(pool, runner, job);
+  else
+    sn__run_job(pool, runner, job);
   leave_slot(pool, runner);
   return WORKED;
 }
@@ -305,6 +307,7 @@ void sn__pool_free(sn__pool *pool) {
   sn__trace_destroy(&pool->trace);
   uv_cond_destroy(&pool->changed);
   uv_mutex_destroy(&pool->lock);
+  uv_mutex_destroy(&pool->stream.lock);
   sn__heap_destroy(&pool->heap);
 }
 
@@ -320,7 +323,8 @@ bool sn__pool_init(sn__pool *pool, const sn_runtime_options *options, sn_error *
   sn__group_init(&pool->own, 0, 0);
   /* These hold no resources on Linux, so a failure leaves nothing to undo. */
   if (!sn__heap_init(&pool->heap, options->allocator) || !sn__trace_init(&pool->trace, &pool->heap) ||
-      uv_mutex_init(&pool->lock) != 0 || uv_cond_init(&pool->changed) != 0) {
+      uv_mutex_init(&pool->lock) != 0 || uv_mutex_init(&pool->stream.lock) != 0 ||
+      uv_cond_init(&pool->changed) != 0) {
     sn__error(error, SN_ERROR_IO, "cannot create a lock");
     return false;
   }

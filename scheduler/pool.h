@@ -5,11 +5,13 @@
  * those marked so runs under it. Whatever a change to the graph calls for, such as waking a worker or
  * retiring jobs, is done by sn__pool_unlock.
  *
- * graph.c moves jobs through their states, run.c runs their tiles, and pool.c has the threads. */
+ * graph.c moves jobs through their states, run.c runs their tiles, pool.c has the threads, and stream.c
+ * spares them the lock in a flood of tiny jobs. */
 #ifndef SN_SCHEDULER_POOL_H
 #define SN_SCHEDULER_POOL_H
 
 #include "scheduler/ready.h"
+#include "scheduler/stream.h"
 #include "scheduler/trace.h"
 
 enum { SN__MAX_THREADS = 256 };
@@ -69,6 +71,8 @@ struct sn__pool {
   sn__group own; /* of jobs that belong to no scope, and are never cancelled with one */
   uv_cond_t changed;
   bool slots[SN__MAX_THREADS];
+
+  sn__stream stream;
 };
 
 /* pool.c */
@@ -88,11 +92,15 @@ void sn__pool_free(sn__pool *pool);
 
 static inline void sn__pool_lock(sn__pool *pool) {
   sn__lock(&pool->lock);
+  if (pool->ready.streamed) sn__stream_drain(pool);
 }
 
 /* Offers the ready work to other threads, unlocks, and retires the jobs that have finished. That can drop
  * the last reference to the pool. */
 void sn__pool_unlock(sn__pool *pool);
+
+/* The last step for a finished job. It needs no lock. */
+void sn__job_retire(sn__job *job);
 
 /* Waits for a signal, or with NULL until the pool is idle. Returns SN_OK, SN_PENDING if the time runs out, or
  * SN_ERROR_WOULD_BLOCK. */
@@ -150,6 +158,7 @@ typedef struct sn__runner {
   uint64_t last_group;
   uint64_t deadline_ns;     /* it stops between tiles at this time, unless that is SN_FOREVER */
   const sn__signal *signal; /* and when this is set */
+  sn__pace pace;
 } sn__runner;
 
 /* Takes a job that sn__ready_next chose, and runs tiles until none is left or something matters more. It is

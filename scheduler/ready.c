@@ -81,13 +81,13 @@ void sn__ready_admit(sn__ready *ready, sn__group *group) {
 }
 
 /* The thread's own scope keeps its cache warm. Failing that, the oldest finishes soonest and frees most. */
-static sn__job *next_in_lanes(const sn__list *lanes, uint64_t last_group) {
+static sn__job *next_in_lanes(const sn__ready *ready, int level, uint64_t last_group) {
   sn__job *oldest = NULL;
-  for (sn__link *link = lanes->first; link; link = link->next) {
+  for (sn__link *link = ready->levels[level].lanes.first; link; link = link->next) {
     sn__lane *lane = lane_at(link);
     if (oldest && lane->group->id > last_group) break;
     sn__job *job = job_at(lane->jobs.first);
-    if ((job->flags & SN__JOB_SMALL) && lane->group->running_small) continue;
+    if (lane->group->running_small && sn__job_is_small(ready, job)) continue;
     if (lane->group->id == last_group) return job;
     if (!oldest) oldest = job;
   }
@@ -111,7 +111,7 @@ sn__job *sn__ready_next(sn__ready *ready, uint64_t last_group, bool others_run) 
   for (int level = SN__PRIORITIES - 1; level >= 0; level--) {
     sn__job *split = next_split(&ready->levels[level].split);
     if (split && split->runners == 0) return split;
-    sn__job *job = next_in_lanes(&ready->levels[level].lanes, last_group);
+    sn__job *job = next_in_lanes(ready, level, last_group);
     if (job) return job;
     started += ready->levels[level].started;
     sn__link *waiting = ready->levels[level].waiting.first;

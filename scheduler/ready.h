@@ -16,7 +16,8 @@ typedef struct sn__ready {
     int started;      /* admitted scopes of this priority that have jobs left */
   } levels[SN__PRIORITIES];
   int max_started;
-  _Atomic size_t job_count; /* in all lanes; atomic for the trace's sake */
+  const sn__group *streamed; /* see stream.h */
+  _Atomic size_t job_count;  /* in all lanes; atomic for the trace's sake */
 } sn__ready;
 
 void sn__group_init(sn__group *group, uint64_t id, int priority);
@@ -45,6 +46,10 @@ void sn__ready_withdraw(sn__ready *ready, sn__group *group, sn__job **due);
 static inline bool sn__job_is_claimed(const sn__job *job) {
   uint64_t claims = atomic_load_explicit(&job->claims, memory_order_relaxed);
   return (claims & UINT32_MAX) + (claims >> 32) >= job->tiles;
+}
+
+static inline bool sn__job_is_small(const sn__ready *ready, const sn__job *job) {
+  return (job->flags & SN__JOB_SMALL) || ((job->flags & SN__JOB_REPEATS) && job->group == ready->streamed);
 }
 
 static inline int sn__job_priority(const sn__job *job) {

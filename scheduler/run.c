@@ -77,7 +77,7 @@ static void leave_job(sn__pool *pool, sn__job *job) {
 
 void sn__run_job(sn__pool *pool, sn__runner *runner, sn__job *job) {
   sn__group *group = job->group;
-  bool starts = !job->started, small = starts && (job->flags & SN__JOB_SMALL);
+  bool starts = !job->started, small = starts && sn__job_is_small(&pool->ready, job);
   sn__turn turn = {.stage = job->stage, .slot = runner->slot};
   sn__ready_admit(&pool->ready, group);
   set_state(pool, job, job->tiles > 1 ? SN__JOB_SPLIT : SN__JOB_RUNNING);
@@ -100,7 +100,7 @@ void sn__run_job(sn__pool *pool, sn__runner *runner, sn__job *job) {
   bool ran = run_tiles(pool, runner, job, &turn);
   uint64_t slice = start_ns && (ran || starts) ? sn__trace_job(&pool->trace, job, start_ns, starts) : 0;
 
-  sn__pool_lock(pool);
+  sn__lock(&pool->lock); /* finishing a job needs nothing from the mailbox */
   if (small) group->running_small = false;
   if (slice > job->last_slice) job->last_slice = slice;
   if (turn.failure) sn__failure_keep_first(&job->failure, turn.failure);
