@@ -43,7 +43,7 @@ static bool should_fold(const sn__graph *graph, const sn__op *op, sn_tensor *con
     if (inputs[i] && !inputs[i]->buffer) return false;
     if (inputs[i]) read += inputs[i]->count;
   }
-  return op->planned && !graph->keeps_constant_ops && op->out[0].count <= LARGEST_FOLDED_ELEMENTS + 4 * read;
+  return op->planned && op->out[0].count <= LARGEST_FOLDED_ELEMENTS + 4 * read;
 }
 
 static bool fold(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
@@ -191,6 +191,24 @@ sn_tensor *sn__graph_resubmit(sn__graph *graph, const sn__node *node, const void
   const sn__op *op = node->op;
   return sn__submit(&graph->scope, op->cls, params ? params : op->params, op->params_size,
                     inputs ? inputs : node->in, op->input_count);
+}
+
+void sn__graph_replan(sn__graph *graph, sn__node *node) {
+  sn__op *old = node->op, *op = sn__op_new(old->runtime, old->cls, old->params, old->params_size,
+                                           old->input_count, old->output_count, old->node);
+  if (!op) {
+    sn__scope_fail(&graph->scope, &sn__out_of_memory);
+    return;
+  }
+  for (int i = 0; i < op->input_count; i++) {
+    op->in[i] = old->in[i];
+    op->in[i].pack = NULL;
+    if (sn__mask_has(op->cls->value_inputs, i)) op->in[i].value = sn__constant_data(node->in[i]);
+  }
+  if (!sn__op_plan(op)) sn__scope_fail(&graph->scope, sn__failure_retain(op->failure));
+  op->pitch = old->pitch;
+  node->op = op;
+  sn__op_release(old);
 }
 
 sn__node *sn__producer(const sn__graph *graph, const sn_tensor *x, const sn__op_class *cls) {

@@ -14,15 +14,16 @@ typedef struct sn__node {
   bool is_provisional; /* a transpose that the layout pass made, and expects to cancel */
   bool dead;
   struct sn__node *next_dead;
-  /* Result 0 is written straight into this concat's result, from `target_offset` elements on. */
+  /* Result 0 lies in this concat's result, which may be itself, from `target_offset` elements on. */
   const sn_tensor *target;
   int64_t target_offset;
-  bool assembled; /* a concat whose inputs all are, so it has no job */
+  bool assembled; /* a concat whose inputs are all in place, so it has no job */
 } sn__node;
 
 typedef struct sn__value {
   sn__node *producer; /* NULL for an input of the graph */
   int uses;           /* by live nodes, and as an output */
+  int pitched_uses;   /* those that take a pitch, as the views pass last counted them */
   sn_tensor *replacement;
   sn_tensor *note; /* for the current pass, and NULL when it begins */
 } sn__value;
@@ -30,8 +31,7 @@ typedef struct sn__value {
 typedef struct sn__graph {
   sn_scope scope;
   sn__recorder recorder;
-  bool keeps_constant_ops; /* turns folding off */
-  sn__node **nodes;        /* in an order in which they can run */
+  sn__node **nodes; /* in an order in which they can run */
   size_t node_count;
   sn__value *values; /* moves as the graph grows */
   size_t value_count;
@@ -64,6 +64,9 @@ void sn__graph_replace(sn__graph *graph, const sn_tensor *result, sn_tensor *rep
  * result 0. The node has one result. */
 sn_tensor *sn__graph_resubmit(sn__graph *graph, const sn__node *node, const void *params,
                               sn_tensor *const *inputs);
+
+/* Plans a node's op again, after a change to where its inputs lie. */
+void sn__graph_replan(sn__graph *graph, sn__node *node);
 
 /* The planned node of this class that produces `x`, or NULL. With no class, any will do. `x` may be NULL. */
 sn__node *sn__producer(const sn__graph *graph, const sn_tensor *x, const sn__op_class *cls);

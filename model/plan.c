@@ -13,7 +13,7 @@ typedef struct operand {
 typedef struct step {
   sn__op *op;
   operand *in, *out;
-  /* The concat that result 0 is a part of. Its first part makes the tensor, in its slot. */
+  /* The concat that result 0 is a part of, or the whole of. Its first part makes the tensor, in its slot. */
   int target_slot;
   int64_t target_offset;
   sn_shape target_shape;
@@ -214,7 +214,8 @@ static sn_tensor *part_of_target(sn_scope *scope, const step *current, sn_tensor
   const sn__operand *result = &current->op->out[0];
   sn_tensor **whole = &slots[current->target_slot];
   if (!*whole) *whole = sn__tensor_new(scope->runtime, result->given, &current->target_shape);
-  return *whole ? sn__tensor_view(*whole, current->target_offset, &result->shape) : NULL;
+  if (!*whole || current->target_slot == current->out[0].slot) return *whole;
+  return sn__tensor_view(*whole, current->target_offset, &result->shape);
 }
 
 /* Leaves a reference, or NULL, in each of `out`. */
@@ -230,7 +231,7 @@ static void submit_step(sn_scope *scope, const step *current, sn_tensor **slots,
     return;
   }
   if (current->assembled)
-    out[0] = slots[current->out[0].slot];
+    out[0] = part_of_target(scope, current, slots);
   else if (op->view_offset >= 0)
     out[0] = sn__tensor_view(in[0], op->view_offset, &op->out[0].shape);
   else if (current->target_slot < 0 || (out[0] = part_of_target(scope, current, slots)))

@@ -121,7 +121,6 @@ static bool plan_cast(sn__op *op) {
 }
 
 static bool plan_copy(sn__op *op) {
-  op->takes_pitch = true;
   return plan_as(op, op->in[0].dtype);
 }
 
@@ -129,15 +128,10 @@ static void run(const sn__tile *tile) {
   const sn__op *op = tile->op;
   const sn__operand *x = &op->in[0];
   sn_dtype to = op->out[0].dtype;
-  int64_t end = sn__min(tile->end * UNIT, x->count),
-          row = x->shape.rank ? x->shape.dims[x->shape.rank - 1] : 1;
-  if (row == op->pitch) row = x->count;
-  for (int64_t at = tile->begin * UNIT, count; at < end; at += count) {
-    int64_t column = at % row, place = at / row * op->pitch + column;
-    count = sn__min(row - column, end - at);
-    sn__convert(op->isa, (char *)tile->out[0] + (size_t)place * sn_dtype_size(to), to,
-                (const char *)tile->in[0] + (size_t)at * sn_dtype_size(x->dtype), x->dtype, count);
-  }
+  const size_t begin = (size_t)tile->begin * UNIT;
+  sn__convert(op->isa, (char *)tile->out[0] + begin * sn_dtype_size(to), to,
+              (const char *)tile->in[0] + begin * sn_dtype_size(x->dtype), x->dtype,
+              sn__min(tile->end * UNIT, x->count) - (int64_t)begin);
 }
 
 const sn__op_class sn__cast_class = {

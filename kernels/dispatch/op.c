@@ -100,7 +100,13 @@ void sn__tile_fail(const sn__tile *tile, sn_status code, const char *format, ...
   va_end(arguments);
 }
 
+static int64_t row_length(const sn_shape *shape) {
+  return shape->rank ? shape->dims[shape->rank - 1] : 1;
+}
+
 bool sn__op_plan(sn__op *op) {
+  for (int i = 0; i < op->input_count; i++)
+    if (!op->in[i].pitch) op->in[i].pitch = row_length(&op->in[i].shape);
   if (!op->cls->plan(op) && !op->failure) sn__reject(op, SN_ERROR_ARGUMENT, "the operands were refused");
   for (int i = 0; i < op->input_count; i++) op->in[i].value = NULL;
   for (int i = 0; i < op->output_count && !op->failure; i++)
@@ -136,7 +142,7 @@ bool sn__op_output(sn__op *op, int index, sn_dtype dtype, sn_shape shape) {
   if (!sn_dtype_size(dtype)) return sn__reject(op, SN_ERROR_TYPE, "%d is not an element type", (int)dtype);
   if (index >= op->output_count) return true;
   op->out[index] = (sn__operand){computed_type(op, dtype), dtype, shape, sn_shape_count(shape)};
-  if (index == 0) op->pitch = shape.rank ? shape.dims[shape.rank - 1] : 1;
+  if (index == 0) op->pitch = row_length(&shape);
   return true;
 }
 
@@ -187,6 +193,12 @@ const sn__op *sn__op_pack(sn__op *op, int index, const sn__op_class *cls, const 
   if (pack && pack->planned) return pack;
   sn__failure_keep_first(&op->failure, pack ? sn__failure_retain(pack->failure) : &sn__out_of_memory);
   return NULL;
+}
+
+void sn__operand_strides(const sn__operand *operand, int64_t strides[SN_MAX_RANK]) {
+  sn_shape padded = operand->shape;
+  if (padded.rank) padded.dims[padded.rank - 1] = operand->pitch;
+  sn__shape_strides(&padded, strides);
 }
 
 void *sn__op_table(sn__op *op, int64_t count, size_t item_size) {

@@ -77,6 +77,12 @@ typedef struct sn__operand {
   bool constant;
   const void *value;   /* a value input's elements, until `plan` or `expand` returns */
   struct sn__op *pack; /* see sn__op_pack */
+
+  /* Elements between the starts of an input's rows along its last axis. That is the length of the axis,
+   * unless `plan` sets `takes_pitch`, which lets a model widen it and plan the op again. */
+  int64_t pitch;
+  bool takes_pitch;
+  bool is_in_place; /* an input of a concat that a model has had written where it belongs in the result */
 } sn__operand;
 
 enum { SN__MAX_STAGES = 4 };
@@ -191,6 +197,9 @@ void sn__op_repeat_stage(sn__op *op, int64_t times);
  * f32. `op->in[index]` goes on describing the input as it was. */
 const sn__op *sn__op_pack(sn__op *op, int index, const sn__op_class *cls, const void *params,
                           size_t params_size);
+
+/* The strides of an input in elements, with its pitch. */
+void sn__operand_strides(const sn__operand *operand, int64_t strides[SN_MAX_RANK]);
 
 /* Memory for a table that lives as long as the op: 16-byte aligned, and not cleared. */
 void *sn__op_table(sn__op *op, int64_t count, size_t item_size);

@@ -34,17 +34,6 @@ static void sum_scalars(const sn__pixel_sum *s, int64_t c) {
   for (int64_t i = 0; i < pixels; i++) to[i * to_stride] += from[i * from_stride] * scale;
 }
 
-static void scale_pixels(sn__pixel_sum s) {
-  for (int64_t i = 0; i < s.pixels; i++, s.to += s.to_stride, s.from += s.from_stride) {
-    int64_t c = 0;
-    for (; c + LANES <= s.channels; c += LANES)
-      vf_store(s.to + c, vf_load(s.from + c) * vf_load(s.scale + c));
-    const int64_t rest = s.channels - c;
-    if (rest)
-      vf_store_first(s.to + c, vf_load_first(s.from + c, rest) * vf_load_first(s.scale + c, rest), rest);
-  }
-}
-
 static void sum(const sn__pixel_sum *shared) {
   const sn__pixel_sum s = *shared; /* a copy, which the stores cannot alias */
   if (s.channels < 4 && s.taps == 0 && s.start_stride == 0) {
@@ -56,10 +45,6 @@ static void sum(const sn__pixel_sum *shared) {
     for (int64_t c = 0; c < s.channels; c++) sum_scalars(&s, c);
     return;
   }
-  if (s.taps == 1 && s.scale && !s.start) {
-    scale_pixels(s);
-    return;
-  }
   for (int64_t i = 0; i < s.pixels; i++) {
     int64_t c = 0;
     for (; c + LANES <= s.channels; c += LANES) sum_vector(&s, i, c, LANES);
@@ -67,4 +52,23 @@ static void sum(const sn__pixel_sum *shared) {
   }
 }
 
-SN__DEFINE_KERNELS(sn__pixel_kernels) = {sum};
+INLINE vf affine_vector(const sn__pixel_affine *a, const float *from, int64_t c, int64_t lanes) {
+  vf v = load(from + c, lanes) * load(a->scale + c, lanes);
+  if (a->shift) v += load(a->shift + c, lanes);
+  return vf_clamp(v, vf_splat(a->low), vf_splat(a->high));
+}
+
+static void affine(float *to, const sn__pixel_affine *shared) {
+  const sn__pixel_affine a = *shared;
+  const float *from = a.from;
+  for (int64_t i = 0; i < a.pixels; i++, to += a.channels, from += a.from_stride) {
+    int64_t c = 0;
+    for (; c + LANES <= a.channels; c += LANES) {
+      __builtin_prefetch(from + 2 * a.from_stride + c); /* the hardware loses track of rows that lie apart */
+      vf_store(to + c, affine_vector(&a, from, c, LANES));
+    }
+    if (c < a.channels) vf_store_first(to + c, affine_vector(&a, from, c, a.channels - c), a.channels - c);
+  }
+}
+
+SN__DEFINE_KERNELS(sn__pixel_kernels) = {sum, affine};

@@ -1,5 +1,5 @@
-/* Sums over runs of f32 pixels, for the convolutions that shift their products. Distances are in floats, and
- * nothing need be aligned. */
+/* Work on runs of f32 pixels, for the convolutions that shift their products or have a prologue. Distances
+ * are in floats, and nothing need be aligned. */
 #ifndef SN_KERNELS_SIMD_PIXELS_H
 #define SN_KERNELS_SIMD_PIXELS_H
 
@@ -17,8 +17,18 @@ typedef struct sn__pixel_sum {
   int64_t to_stride, start_stride, from_stride, tap_stride;
 } sn__pixel_sum;
 
+/* clamp(from[i][c] * scale[c] + shift[c]), rounded after each step. A NaN comes through. */
+typedef struct sn__pixel_affine {
+  int64_t pixels, channels;
+  const float *from;
+  int64_t from_stride;
+  const float *scale, *shift; /* the shift may be NULL */
+  float low, high;
+} sn__pixel_affine;
+
 typedef struct sn__pixel_kernels {
   void (*sum)(const sn__pixel_sum *sum);
+  void (*affine)(float *to, const sn__pixel_affine *affine); /* `to` is dense */
 } sn__pixel_kernels;
 
 SN__DECLARE_KERNELS(sn__pixel_kernels);

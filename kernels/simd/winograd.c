@@ -115,8 +115,8 @@ INLINE vf load(const float *from, bool whole, int64_t lanes) {
 /* One vector of channels. `pixels` lists the patch, or else it starts at `patch`, and then the new columns of
  * the next patch along are prefetched. */
 INLINE void input_vector(sn__winograd_form form, float *to, int64_t position_stride,
-                         const float *const *pixels, const float *patch, int64_t row_stride, int64_t channels,
-                         int64_t c, bool listed, bool whole) {
+                         const float *const *pixels, const float *patch, int64_t row_stride, int64_t pitch,
+                         int64_t channels, int64_t c, bool listed, bool whole) {
   const sn__winograd_sizes sizes = sn__winograd_sizes_of(form);
   const int size = sizes.patch, step = sizes.side * sizes.stride;
   vf half[MAX_PATCH][MAX_PATCH], line[MAX_PATCH], result[MAX_PATCH];
@@ -125,11 +125,11 @@ INLINE void input_vector(sn__winograd_form form, float *to, int64_t position_str
     const float *pixel = patch;
     UNROLL for (int i = 0; i < size; i++) {
       line[i] = load(listed ? pixels[i * size + j] + c : pixel, whole, channels - c);
-      if (!listed && j >= size - step) __builtin_prefetch(pixel + step * channels);
+      if (!listed && j >= size - step) __builtin_prefetch(pixel + step * pitch);
       if (!listed) ADVANCE(pixel, row_stride);
     }
     input_line(form, line, half[j]);
-    if (!listed) ADVANCE(patch, channels);
+    if (!listed) ADVANCE(patch, pitch);
   }
   ADVANCE(to, c);
   UNROLL for (int i = 0; i < size; i++) {
@@ -143,12 +143,12 @@ INLINE void input_vector(sn__winograd_form form, float *to, int64_t position_str
 }
 
 INLINE void input(sn__winograd_form form, float *to, int64_t position_stride, const float *const *pixels,
-                  const float *patch, int64_t row_stride, int64_t channels, bool listed) {
+                  const float *patch, int64_t row_stride, int64_t pitch, int64_t channels, bool listed) {
   int64_t c = 0;
   for (; c + LANES <= channels; c += LANES)
-    input_vector(form, to, position_stride, pixels, patch, row_stride, channels, c, listed, true);
+    input_vector(form, to, position_stride, pixels, patch, row_stride, pitch, channels, c, listed, true);
   if (c < channels)
-    input_vector(form, to, position_stride, pixels, patch, row_stride, channels, c, listed, false);
+    input_vector(form, to, position_stride, pixels, patch, row_stride, pitch, channels, c, listed, false);
 }
 
 /* Finishes and stores one row of a tile, and prefetches that of the next tile along. */
@@ -211,12 +211,12 @@ INLINE void output(sn__winograd_form form, const sn__winograd_tile *shared) {
     filters(form, to, position_stride, taps, count);                                                   \
   }                                                                                                    \
   static void input_##name(float *to, int64_t position_stride, const float *patch, int64_t row_stride, \
-                           int64_t channels) {                                                         \
-    input(form, to, position_stride, NULL, patch, row_stride, channels, false);                        \
+                           int64_t pitch, int64_t channels) {                                          \
+    input(form, to, position_stride, NULL, patch, row_stride, pitch, channels, false);                 \
   }                                                                                                    \
   static void edge_input_##name(float *to, int64_t position_stride, const float *const *pixels,        \
                                 int64_t channels) {                                                    \
-    input(form, to, position_stride, pixels, NULL, 0, channels, true);                                 \
+    input(form, to, position_stride, pixels, NULL, 0, 0, channels, true);                              \
   }                                                                                                    \
   static void output_##name(const sn__winograd_tile *tile) {                                           \
     output(form, tile);                                                                                \

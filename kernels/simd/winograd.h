@@ -46,8 +46,9 @@ typedef struct sn__winograd_tile {
 typedef struct sn__winograd_transforms {
   /* Transforms `count` filters, a whole number of vectors. Tap t of filter i is taps[t * count + i]. */
   void (*filters)(float *to, int64_t position_stride, const float *taps, int64_t count);
-  /* Transforms a patch that lies inside a dense image. */
-  void (*input)(float *to, int64_t position_stride, const float *patch, int64_t row_stride, int64_t channels);
+  /* Transforms a patch that lies inside the image. */
+  void (*input)(float *to, int64_t position_stride, const float *patch, int64_t row_stride, int64_t pitch,
+                int64_t channels);
   /* The same for a patch whose pixels are listed, row by row. */
   void (*edge_input)(float *to, int64_t position_stride, const float *const *pixels, int64_t channels);
   void (*output)(const sn__winograd_tile *tile);

@@ -7,7 +7,6 @@
 #include "kernels/ops/norm/norm.h"
 #include "model/passes/match.h"
 
-#include <math.h>
 #include <string.h>
 
 enum { NONE = -1, MOST_INPUTS = SN__CONV_INPUTS };
@@ -85,14 +84,11 @@ static int channel_axis(const draft *d) {
 /* A finite constant that varies along the result's channels alone, as a vector of them; or NULL. */
 static sn_tensor *per_channel(const draft *d, sn_tensor *x) {
   const sn_shape *result = &d->node->out[0]->shape;
-  const float *values = sn__constant_data(x);
-  if (!values || x->shape.rank > result->rank || result->rank == 0) return NULL;
+  if (!sn__is_finite_constant(x) || x->shape.rank > result->rank || result->rank == 0) return NULL;
   if (d->form->cls == &sn__matmul_class && d->node->op->in[SN__MATMUL_B].shape.rank < 2) return NULL;
   int at = channel_axis(d) - (result->rank - x->shape.rank);
   int64_t channels = result->dims[channel_axis(d)];
   if (x->count != 1 && (at < 0 || x->count != channels || x->shape.dims[at] != channels)) return NULL;
-  for (int64_t i = 0; i < x->count; i++)
-    if (!isfinite(values[i])) return NULL;
   return sn_expand(&d->graph->scope, sn_reshape(&d->graph->scope, x, SN_SHAPE(x->count)), SN_SHAPE(channels));
 }
 

@@ -1,4 +1,5 @@
 #include "model/passes/match.h"
+#include "kernels/ops/conv/conv.h"
 #include "kernels/ops/movement/movement.h"
 
 #include <math.h>
@@ -75,4 +76,32 @@ sn_tensor *sn__transposed(sn__graph *graph, sn_tensor *x, sn_axes perm) {
   }
   if (earlier) x = earlier->in[0];
   return moves ? sn_transpose(&graph->scope, x, perm) : x;
+}
+
+bool sn__is_plain_conv(const sn__node *node) {
+  if (!node || node->op->cls != &sn__conv_class || node->op->input_count != SN__CONV_INPUTS) return false;
+  const sn__op *op = node->op;
+  const sn__conv_params *p = op->params;
+  for (int i = 0; i < op->input_count; i++)
+    if (node->in[i] && (op->in[i].given != SN_F32 || !op->in[i].count)) return false;
+  return op->in[SN__CONV_X].shape.rank == 4 && op->out[0].count && p->input_layout == SN_NHWC &&
+         p->output_layout == SN_NHWC && p->weight_layout == SN_OIHW;
+}
+
+bool sn__is_pointwise_conv(const sn__node *node) {
+  if (!sn__is_plain_conv(node)) return false;
+  const sn__op *op = node->op;
+  const sn__conv_params *p = op->params;
+  for (int i = 0; i < 2; i++)
+    if (op->in[SN__CONV_W].shape.dims[2 + i] != 1 || p->window.strides[i] > 1 ||
+        op->in[SN__CONV_X].shape.dims[1 + i] != op->out[0].shape.dims[1 + i])
+      return false;
+  return p->groups == 1;
+}
+
+bool sn__is_finite_constant(sn_tensor *x) {
+  const float *values = x && x->dtype == SN_F32 ? sn__constant_data(x) : NULL;
+  for (int64_t i = 0; values && i < x->count; i++)
+    if (!isfinite(values[i])) return false;
+  return values != NULL;
 }

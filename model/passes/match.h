@@ -30,4 +30,12 @@ bool sn__swaps_last_axes(const sn__node *transpose);
 /* transpose(x, perm), merged with a transpose that made `x`. */
 sn_tensor *sn__transposed(sn__graph *graph, sn_tensor *x, sn_axes perm);
 
+/* Whether the node is a 2-D, channels-last convolution of f32 with no prologue; and also a 1x1 of one group
+ * that visits every pixel. */
+bool sn__is_plain_conv(const sn__node *node);
+bool sn__is_pointwise_conv(const sn__node *node);
+
+/* Whether `x` is an f32 constant with no infinity or NaN. */
+bool sn__is_finite_constant(sn_tensor *x);
+
 #endif

@@ -2,7 +2,6 @@ sources += files(
   'activations.c',
   'attention.c',
   'chains.c',
-  'concat.c',
   'epilogue.c',
   'halves.c',
   'layer_norm.c',
@@ -10,6 +9,8 @@ sources += files(
   'match.c',
   'pads.c',
   'passes.c',
+  'prologue.c',
   'separable.c',
   'simplify.c',
+  'views.c',
 )

@@ -6,6 +6,7 @@
 static const struct {
   const char *name;
   void (*rewrite)(sn__graph *graph, sn__node *node);
+  void (*rewrite_whole)(sn__graph *graph);
 } passes[] = {
     {"halves", sn__pass_halves},
     {"simplify", sn__pass_simplify},
@@ -17,9 +18,10 @@ static const struct {
     {"pads", sn__pass_pads}, /* again, for those that a transpose had kept from their convolution */
     {"epilogue", sn__pass_epilogue},
     {"simplify", sn__pass_simplify},
+    {"prologue", sn__pass_prologue},
     {"chains", sn__pass_chains},
     {"separable", sn__pass_separable},
-    {"concat", sn__pass_concat}, /* last, since it ties nodes to their places */
+    {"views", NULL, sn__pass_views},
 };
 
 enum { PASS_COUNT = sizeof passes / sizeof passes[0] };
@@ -41,6 +43,11 @@ bool sn__passes_named(const char *names, uint32_t *set, sn_error *error) {
 }
 
 void sn__run_passes(sn__graph *graph, uint32_t skipped) {
-  for (int i = 0; i < PASS_COUNT && !graph->scope.failure; i++)
-    if (!(skipped & SN__BIT(i))) sn__graph_rewrite(graph, passes[i].rewrite);
+  for (int i = 0; i < PASS_COUNT && !graph->scope.failure; i++) {
+    if (skipped & SN__BIT(i)) continue;
+    if (passes[i].rewrite)
+      sn__graph_rewrite(graph, passes[i].rewrite);
+    else
+      passes[i].rewrite_whole(graph);
+  }
 }

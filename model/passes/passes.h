@@ -18,8 +18,11 @@ void sn__pass_attention(sn__graph *graph, sn__node *node);
 void sn__pass_layout(sn__graph *graph, sn__node *node);
 void sn__pass_pads(sn__graph *graph, sn__node *node);
 void sn__pass_epilogue(sn__graph *graph, sn__node *node);
+void sn__pass_prologue(sn__graph *graph, sn__node *node);
 void sn__pass_chains(sn__graph *graph, sn__node *node);
 void sn__pass_separable(sn__graph *graph, sn__node *node);
-void sn__pass_concat(sn__graph *graph, sn__node *node);
+
+/* This one needs to see the whole graph. */
+void sn__pass_views(sn__graph *graph);
 
 #endif

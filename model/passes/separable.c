@@ -1,36 +1,13 @@
-/* Joins a depthwise convolution to the 1x1 convolutions before and after it, and a squeeze-and-excite product
- * to the 1x1 after it, once they are channels-last and have their epilogues. The results keep their bits, so
- * the choice may depend on the number of threads. */
+/* Joins a depthwise convolution to the 1x1 convolutions before and after it, once they are channels-last and
+ * have their epilogues. The results keep their bits, so the choice may depend on the number of threads. */
 #include "kernels/ops/conv/separable.h"
-#include "kernels/ops/elementwise/elementwise.h"
-#include "model/passes/passes.h"
+#include "model/passes/match.h"
 
 enum {
   ROWS_PER_THREAD = 4,  /* the joined op splits by rows alone */
   ROWS_PER_OVERLAP = 3, /* and its threads each expand the rows where their parts meet */
   UNSPLIT_CYCLES = 16000
 };
-
-static bool is_plain_conv(const sn__node *node) {
-  if (!node || node->op->cls != &sn__conv_class || node->op->input_count != SN__CONV_INPUTS) return false;
-  const sn__op *op = node->op;
-  const sn__conv_params *p = op->params;
-  for (int i = 0; i < op->input_count; i++)
-    if (node->in[i] && (op->in[i].given != SN_F32 || !op->in[i].count)) return false;
-  return op->in[SN__CONV_X].shape.rank == 4 && op->out[0].count && p->input_layout == SN_NHWC &&
-         p->output_layout == SN_NHWC && p->weight_layout == SN_OIHW;
-}
-
-static bool is_pointwise(const sn__node *node) {
-  if (!is_plain_conv(node)) return false;
-  const sn__op *op = node->op;
-  const sn__conv_params *p = op->params;
-  for (int i = 0; i < 2; i++)
-    if (op->in[SN__CONV_W].shape.dims[2 + i] != 1 || p->window.strides[i] > 1 ||
-        op->in[SN__CONV_X].shape.dims[1 + i] != op->out[0].shape.dims[1 + i])
-      return false;
-  return p->groups == 1;
-}
 
 /* The rows that a window spans. */
 static int64_t extent_of(const sn__op *depthwise) {
@@ -39,7 +16,7 @@ static int64_t extent_of(const sn__op *depthwise) {
 }
 
 static bool is_joinable_depthwise(const sn__node *node) {
-  if (!is_plain_conv(node) || node->in[SN__CONV_RESIDUAL]) return false;
+  if (!sn__is_plain_conv(node) || node->in[SN__CONV_RESIDUAL]) return false;
   const sn__op *op = node->op;
   const sn__conv_params *p = op->params;
   const int64_t *x = op->in[SN__CONV_X].shape.dims, *y = op->out[0].shape.dims;
@@ -72,7 +49,7 @@ static void add_step(joined *j, sn__separable_step step, const sn__node *node, b
 }
 
 static bool join_expansion(joined *j, const sn__node *before, const sn__node *node) {
-  if (!is_pointwise(before) || before->in[SN__CONV_RESIDUAL] || !overlap_is_cheap(node->op) ||
+  if (!sn__is_pointwise_conv(before) || before->in[SN__CONV_RESIDUAL] || !overlap_is_cheap(node->op) ||
       before->op->out[0].count < before->op->in[SN__CONV_X].count)
     return false;
   add_step(j, SN__EXPAND, before, true);
@@ -94,39 +71,13 @@ static bool join_projection(joined *j, const sn__node *before, const sn__node *n
   return true;
 }
 
-/* Whether `scale` has one factor for each image and channel of `x`. */
-static bool scales_channels(const sn_tensor *scale, const sn_tensor *x) {
-  const sn_shape factors = SN_SHAPE(x->shape.dims[0], 1, 1, x->shape.dims[3]);
-  return x->shape.rank == 4 && sn__shape_equal(&scale->shape, &factors);
-}
-
-/* With more filters than pixels the op splits by filters, and each part would scale the whole image. */
-static void absorb_scale(sn__graph *graph, const sn__node *product, const sn__node *node) {
-  const int64_t *y = node->op->out[0].shape.dims;
-  if (*(const sn_binary_op *)product->op->params != SN_BINARY_MUL || !is_pointwise(node) ||
-      y[1] * y[2] < y[3])
-    return;
-  const int scale = scales_channels(product->in[1], product->in[0]);
-  if (!scales_channels(product->in[scale], product->in[!scale])) return;
-  sn_tensor *in[SN__CONV_SCALE + 1] = {
-      [SN__CONV_X] = product->in[!scale], [SN__CONV_SCALE] = product->in[scale]};
-  for (int i = SN__CONV_W; i < SN__CONV_INPUTS; i++) in[i] = node->in[i];
-  sn__graph_replace(graph, node->out[0],
-                    sn__submit(&graph->scope, &sn__conv_class, node->op->params, node->op->params_size, in,
-                               SN__CONV_SCALE + 1));
-}
-
 void sn__pass_separable(sn__graph *graph, sn__node *node) {
-  if (!is_plain_conv(node)) return;
+  if (!sn__is_plain_conv(node)) return;
   const sn__node *before = sn__sole_producer(graph, node->in[SN__CONV_X], NULL);
-  if (before && before->op->cls == &sn__binary_class) {
-    absorb_scale(graph, before, node);
-    return;
-  }
   if (!before || !splits_by_rows(before->op, node->op)) return;
   joined j = {0};
-  if (is_pointwise(node) ? join_projection(&j, before, node)
-                         : is_joinable_depthwise(node) && join_expansion(&j, before, node))
+  if (sn__is_pointwise_conv(node) ? join_projection(&j, before, node)
+                                  : is_joinable_depthwise(node) && join_expansion(&j, before, node))
     sn__graph_replace(graph, node->out[0],
                       sn__submit(&graph->scope, &sn__separable_class, &j.params, sizeof j.params, j.in,
                                  SN__SEPARABLE_INPUTS));

@@ -2,6 +2,7 @@
 #include "tests/model/jobs.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #define expect_jobs(graph, outputs, names) ck_assert_str_eq(rewritten_jobs(graph, outputs), names)
@@ -264,7 +265,7 @@ TEST(a_pad_folds_into_a_convolution_only_where_that_is_the_same) {
   }
 }
 
-TEST(producers_write_straight_into_a_concat_unless_they_are_read_elsewhere) {
+TEST(producers_write_straight_into_a_concat_but_only_to_one_place) {
   onnx_graph *g = with_conv();
   add_conv(g, "x", "d", 3, 5, 1);
   onnx_node(g, "Concat", "c,d", "y", "axis=1");
@@ -273,6 +274,76 @@ TEST(producers_write_straight_into_a_concat_unless_they_are_read_elsewhere) {
   expect_jobs(g, "y", "conv conv transpose");
   expect_job(g, "twice", "concat");
   expect_job(g, "y,mixed,d", "concat");
+}
+
+TEST(a_skip_connection_lies_in_its_concat_if_its_other_readers_take_a_pitch) {
+  for (int takes = 0; takes < 2; takes++) {
+    onnx_graph *g = with_conv();
+    onnx_node(g, takes ? "MaxPool" : "Softmax", "c", "p",
+              takes ? "kernel_shape=[3,3] pads=[1,1,1,1]" : "axis=1");
+    add_conv(g, "p", "d", 8, 8, 3);
+    onnx_node(g, "Concat", "c,d", "both", "axis=1");
+    add_conv(g, "both", "y", 16, 8, 1);
+    expect_jobs(g, "y",
+                takes ? "conv max_pool conv conv transpose" : "conv softmax conv concat conv transpose");
+  }
+}
+
+/* A dense block's layer: batch norm, relu and a 1x1 convolution of `x`, whose channels end at `channels`. */
+static void add_dense_layer(onnx_graph *g, const char *x, const char *y, int64_t channels) {
+  char k[16], normal[16], positive[16], inputs[96];
+  snprintf(k, sizeof k, "%s.k", y);
+  snprintf(normal, sizeof normal, "%s.n", y);
+  snprintf(positive, sizeof positive, "%s.p", y);
+  snprintf(inputs, sizeof inputs, "%s,%s,%s,%s,%s", x, k, k, k, k);
+  onnx_constant(g, k, array_random(SN_F32, SN_SHAPE(channels), 0.2, 1));
+  onnx_node(g, "BatchNormalization", inputs, normal, "");
+  onnx_node(g, "Relu", normal, positive, "");
+  add_conv(g, positive, y, channels, 8, 1);
+}
+
+TEST(a_dense_block_is_its_convolutions_however_its_concats_are_spelt) {
+  for (int nested = 0; nested < 2; nested++) {
+    onnx_graph *g = with_conv();
+    add_dense_layer(g, "c", "d", 8);
+    onnx_node(g, "Concat", "c,d", "two", "axis=1");
+    add_dense_layer(g, "two", "e", 16);
+    onnx_node(g, "Concat", nested ? "two,e" : "c,d,e", "three", "axis=1");
+    add_dense_layer(g, "three", "y", 24);
+    expect_jobs(g, "y", "conv conv conv conv transpose");
+  }
+}
+
+TEST(a_concat_in_another_order_is_no_range_of_a_later_one) {
+  onnx_graph *g = with_conv();
+  add_dense_layer(g, "c", "d", 8);
+  onnx_node(g, "Concat", "d,c", "two", "axis=1");
+  add_dense_layer(g, "two", "e", 16);
+  onnx_node(g, "Concat", "c,d,e", "three", "axis=1");
+  add_dense_layer(g, "three", "y", 24);
+  expect_jobs(g, "y", "conv conv concat conv conv transpose");
+}
+
+TEST(a_prologue_needs_a_clamp_and_a_1x1_kernel) {
+  for (int kind = 0; kind < 3; kind++) {
+    onnx_graph *g = with_input(SN_SHAPE(2, 3, 8, 8));
+    add_conv(g, "x", "c", 3, 8, 3);
+    onnx_node(g, "MaxPool", "c", "p", "kernel_shape=[1,1]");
+    onnx_constant(g, "k", noise(SN_SHAPE(8, 1, 1)));
+    onnx_node(g, "Mul", "p,k", "m", "");
+    onnx_node(g, kind == 1 ? "Tanh" : "Relu", "m", "a", "");
+    add_conv(g, "a", "y", 8, 8, kind == 2 ? 3 : 1);
+    expect_jobs(g, "y", kind ? "conv max_pool fused conv transpose" : "conv max_pool conv transpose");
+  }
+}
+
+TEST(a_split_of_channels_is_views_unless_a_part_leaves_the_graph) {
+  onnx_graph *g = with_input(SN_SHAPE(2, 5, 24));
+  onnx_node(g, "Split", "x", "a,b,c", "axis=2");
+  onnx_node(g, "Sub", "a,c", "d", "");
+  onnx_node(g, "Mul", "d,b", "y", "");
+  expect_jobs(g, "y", "fused");
+  expect_jobs(g, "y,b", "split fused");
 }
 
 TEST(an_unknown_pass_is_refused_by_name) {

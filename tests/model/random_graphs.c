@@ -176,37 +176,75 @@ static void soften(builder *b, value x) {
   onnx_node(b->graph, "Softmax", x->name, result(b, x->shape), text("axis=%d", (int)random_int(1, 3)));
 }
 
-TEST(random_graphs_agree_with_the_passes_on_and_off) {
-  static void (*const steps[])(builder *, value) = {convolve,
-                                                    convolve,
-                                                    convolve,
-                                                    convolve_depthwise,
-                                                    activate,
-                                                    activate,
-                                                    combine,
-                                                    combine,
-                                                    combine_with_constant,
-                                                    combine_with_constant,
-                                                    transpose,
-                                                    concatenate,
-                                                    pad_or_slice,
-                                                    pool,
-                                                    gate_by_mean,
-                                                    normalise,
-                                                    multiply,
-                                                    soften,
-                                                    reshape};
+static void join_channels(builder *b, value x) {
+  value first = partner(b, x, 1), second = partner(b, x, 1);
+  bool three = random_int(0, 1);
+  sn_shape shape = x->shape;
+  shape.dims[1] += first->shape.dims[1] + (three ? second->shape.dims[1] : 0);
+  const char *inputs =
+      three ? text("%s,%s,%s", first->name, second->name, x->name) : text("%s,%s", first->name, x->name);
+  if (shape.dims[1] <= 64) onnx_node(b->graph, "Concat", inputs, result(b, shape), "axis=1");
+}
+
+static void halve_channels(builder *b, value x) {
+  sn_shape shape = x->shape;
+  if (shape.dims[1] % 8 != 0 || b->count + 2 > MOST_VALUES) return;
+  shape.dims[1] /= 2;
+  const char *first = result(b, shape);
+  onnx_node(b->graph, "Split", x->name, text("%s,%s", first, result(b, shape)), "axis=1");
+}
+
+static void convolve_wide(builder *b, value x) {
+  sn_shape shape = x->shape;
+  shape.dims[1] = 4 * random_int(2, 5);
+  add_conv(b->graph, x->name, result(b, shape), x->shape.dims[1], shape.dims[1], 1 + 2 * random_int(0, 1));
+}
+
+typedef void (*step_fn)(builder *b, value x);
+
+static void check_random_graphs(const step_fn *steps, int64_t step_count) {
   for (uint64_t seed = 0; seed < GRAPHS; seed++) {
     random_seed(seed);
     builder b = {onnx_begin(17)};
     sn_shape shape = SN_SHAPE(random_int(1, 2), 4 * random_int(1, 2), 4 * random_int(1, 2), 8);
     onnx_input(b.graph, result(&b, shape), array_random(SN_F32, shape, -1, 1));
-    for (int64_t left = random_int(3, MOST_VALUES - 1); left > 0; left--) {
+    for (int64_t left = random_int(3, MOST_VALUES - 1); left > 0 && b.count < MOST_VALUES; left--) {
       value x = &b.values[random_int(0, 3) ? b.count - 1 : random_int(0, b.count - 1)];
-      steps[random_int(0, COUNT_OF(steps) - 1)](&b, x);
+      steps[random_int(0, step_count - 1)](&b, x);
     }
     rewritten_jobs(b.graph, text("v%d,v%d", b.count - 1, (int)random_int(0, b.count - 1)));
     ck_assert_int_eq(test_end_scope(), SN_OK);
     test_free_all();
   }
+}
+
+TEST(random_graphs_of_joined_and_split_channels_agree_with_the_passes_on_and_off) {
+  static const step_fn steps[] = {convolve_wide, convolve_wide, convolve_wide, convolve_depthwise,
+                                  join_channels, join_channels, join_channels, halve_channels,
+                                  combine,       combine,       activate,      pool,
+                                  normalise,     gate_by_mean,  pad_or_slice};
+  check_random_graphs(steps, COUNT_OF(steps));
+}
+
+TEST(random_graphs_agree_with_the_passes_on_and_off) {
+  static const step_fn steps[] = {convolve,
+                                  convolve,
+                                  convolve,
+                                  convolve_depthwise,
+                                  activate,
+                                  activate,
+                                  combine,
+                                  combine,
+                                  combine_with_constant,
+                                  combine_with_constant,
+                                  transpose,
+                                  concatenate,
+                                  pad_or_slice,
+                                  pool,
+                                  gate_by_mean,
+                                  normalise,
+                                  multiply,
+                                  soften,
+                                  reshape};
+  check_random_graphs(steps, COUNT_OF(steps));
 }

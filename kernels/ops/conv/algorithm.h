@@ -12,8 +12,8 @@
 
 /* Where one run finds its operands. */
 typedef struct sn__conv_data {
-  const float *x, *w; /* the weights as they were packed */
-  const float *scale; /* or NULL */
+  const float *x, *w;         /* the weights as they were packed */
+  const float *scale, *shift; /* of a prologue, or NULL */
   float *y;
   int64_t pitch; /* between the pixels of y */
   sn__epilogue epilogue;
@@ -27,10 +27,11 @@ struct sn__conv {
   sn__isa isa;
   sn__geometry geometry; /* pads may be negative */
   sn__window_fill fill;
-  bool scaled;                         /* it has an SN__CONV_SCALE */
+  bool scaled;                         /* it has a prologue */
+  int64_t scale_stride;                /* between the factors of one image and the next */
   int64_t groups, group_in, group_out; /* the last two count one group's channels */
   int64_t out_channels, residual_channels;
-  int64_t pixel_stride, channel_stride; /* of x */
+  int64_t image_stride, pixel_stride, channel_stride; /* of x */
   sn__weight_strides weights;
   double epilogue_cycles; /* for each element of the result */
 

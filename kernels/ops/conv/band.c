@@ -129,6 +129,6 @@ void sn__band_stage(const sn__conv *conv, const sn__bands *bands, const sn__band
   const sn__geometry *g = &conv->geometry;
   const staging s = {conv,  bands, band, sn__move_kernels_for(conv->isa), channels.end - channels.begin,
                      repeat};
-  x += band->image * g->in_pixels * g->channels + channels.begin * conv->channel_stride;
+  x += band->image * conv->image_stride + channels.begin * conv->channel_stride;
   stage_axis(&s, SN__DEPTH, staged, x, g->axes[SN__HEIGHT].in * g->axes[SN__WIDTH].in * conv->pixel_stride);
 }

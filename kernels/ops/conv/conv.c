@@ -24,7 +24,8 @@ void sn__conv_finish(const sn__conv *conv, const sn__conv_data *data, int64_t pi
   float *y = data->y + pixel * data->pitch;
   /* Dense pixels that all get the same treatment are one long row, which fills the vectors. */
   if (channels.end - channels.begin == data->pitch && !epilogue.slope &&
-      (!epilogue.residual || epilogue.residual_stride == data->pitch)) {
+      (!epilogue.residual ||
+       (epilogue.residual_stride == data->pitch && epilogue.residual_columns == data->pitch))) {
     epilogue.residual_columns = 0;
     sn__epilogue_apply(conv->isa, &epilogue, y, 0, 1, 0, pixels * data->pitch);
     return;
@@ -150,12 +151,14 @@ static void run(const sn__tile *tile) {
       .x = tile->in[SN__CONV_X],
       .w = tile->in[SN__CONV_W],
       .scale = conv->scaled ? tile->in[SN__CONV_SCALE] : NULL,
+      .shift = conv->scaled ? tile->in[SN__CONV_SHIFT] : NULL,
       .y = conv->transpose_stage < 0 ? tile->out[0]
                                      : (void *)((char *)tile->workspace + conv->transpose_offset),
       .pitch = op->takes_pitch ? op->pitch : conv->out_channels,
       .epilogue = {.bias = tile->in[SN__CONV_BIAS],
                    .residual = conv->residual_channels ? tile->in[SN__CONV_RESIDUAL] : NULL,
-                   .residual_stride = conv->residual_channels,
+                   .residual_stride =
+                       op->takes_pitch ? op->in[SN__CONV_RESIDUAL].pitch : conv->residual_channels,
                    .residual_columns = conv->residual_channels,
                    .activation = ((const sn__conv_params *)op->params)->activation,
                    .slope = tile->in[SN__CONV_SLOPE]}};
@@ -169,7 +172,7 @@ enum { OPTIONAL_INPUTS = SN__BIT(SN__CONV_BIAS) | SN__BIT(SN__CONV_RESIDUAL) | S
 
 const sn__op_class sn__conv_class = {.name = "conv",
                                      .flags = SN__OP_WIDENS,
-                                     .optional_inputs = OPTIONAL_INPUTS,
+                                     .optional_inputs = OPTIONAL_INPUTS | SN__BIT(SN__CONV_SHIFT),
                                      .state_size = sizeof(sn__conv),
                                      .plan = plan_conv,
                                      .run = run};

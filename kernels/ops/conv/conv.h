@@ -14,12 +14,12 @@
  * layout and shape, but may have fewer channels, and the rest count as zeros. */
 enum { SN__CONV_X, SN__CONV_W, SN__CONV_BIAS, SN__CONV_RESIDUAL, SN__CONV_SLOPE, SN__CONV_INPUTS };
 
-/* sn__conv_class may have one more input, which x is first multiplied by: a factor for each image and
- * channel, as in squeeze-and-excite. It needs SN_NHWC input, one group, and a 1x1 kernel with no strides or
- * pads. */
-enum { SN__CONV_SCALE = SN__CONV_INPUTS };
+/* sn__conv_class may have two more inputs, for a prologue: x becomes input_activation(x * scale + shift). The
+ * scale has a factor for each channel, or for each image and channel. The shift has a term for each channel,
+ * or is NULL. This needs SN_NHWC input, one group, and a 1x1 kernel with no strides or pads. */
+enum { SN__CONV_SCALE = SN__CONV_INPUTS, SN__CONV_SHIFT };
 
-/* Both take these parameters. With SN_NHWC output they take a pitch. The importer gives them SN_NCHW, SN_OIHW
+/* Both take these parameters. Their SN_NHWC images take pitches. The importer gives them SN_NCHW, SN_OIHW
  * and no epilogue but the bias. */
 extern const sn__op_class sn__conv_class, sn__conv_transpose_class;
 
@@ -28,8 +28,9 @@ typedef struct sn__conv_params {
   int64_t groups; /* at least 1 */
   sn_layout input_layout, output_layout;
   sn_weight_layout weight_layout;
-  sn__window_fill fill;     /* of the window's pads; always zeros when transposed */
-  sn_activation activation; /* the identity if there is a slope */
+  sn__window_fill fill;           /* of the window's pads; always zeros when transposed */
+  sn_activation activation;       /* the identity if there is a slope */
+  sn_activation input_activation; /* of a prologue: a clamp */
   bool no_winograd;
   int64_t output_padding[SN_MAX_WINDOW_RANK], output_size[SN_MAX_WINDOW_RANK]; /* when transposed */
 } sn__conv_params;

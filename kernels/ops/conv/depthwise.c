@@ -59,7 +59,7 @@ static void run_unit(const sn__conv *conv, const sn__conv_data *data, const sn__
     list_rows(conv, band, staged, rows);
   } else {
     shape.pad = -sn__window_coordinate(&g->axes[SN__WIDTH], band->begin[SN__WIDTH], 0);
-    list_rows(conv, band, data->x + band->image * g->in_pixels * g->channels + channels.begin, rows);
+    list_rows(conv, band, data->x + band->image * conv->image_stride + channels.begin, rows);
   }
   const bool finished = sn__conv_only_clamps(&data->epilogue, &shape.low, &shape.high);
   sn__depthwise_kernels_for(conv->isa)->run(&shape, rows, data->w + channels.begin * g->taps,

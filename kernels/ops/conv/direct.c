@@ -3,6 +3,7 @@
  * With very few output channels, most of each vector would be idle. Then the taps along a row are *folded*
  * into the columns: each input pixel is multiplied by all of them, and the products are summed at a shift. */
 #include "kernels/ops/conv/band.h"
+#include "kernels/simd/activation.h"
 #include "kernels/simd/pixels.h"
 
 enum {
@@ -51,7 +52,7 @@ static bool reads_padding(const sn__geometry *g) {
 static void flatten_pointwise(sn__conv *conv) {
   sn__geometry *g = &conv->geometry;
   if (!sn__is_pointwise(g)) return;
-  if (conv->channel_stride == 1 && !conv->scaled) {
+  if (conv->channel_stride == 1 && !conv->scale_stride) {
     g->in_pixels = g->out_pixels = g->batch * g->in_pixels;
     g->batch = 1;
   }
@@ -128,23 +129,22 @@ static bool list_taps(sn__op *op, const sn__conv *conv, direct *d) {
 static const float *input_in_place(const sn__conv *conv, const direct *d, const sn__band *band,
                                    const float *x) {
   const sn__geometry *g = &conv->geometry;
-  x += band->image * g->in_pixels * g->channels;
+  x += band->image * conv->image_stride;
   for (int i = 0; i < SN_MAX_WINDOW_RANK; i++)
     x += sn__window_coordinate(&g->axes[i], band->begin[i], 0) * d->bands.axes[i].stride;
   return x;
 }
 
-static void stage_scaled(const sn__conv *conv, const sn__conv_data *data, const sn__band *band,
-                         float *staged) {
-  const int64_t channels = conv->group_in;
-  sn__pixel_kernels_for(conv->isa)->sum(&(sn__pixel_sum){.pixels = band->pixels,
-                                                         .channels = channels,
-                                                         .taps = 1,
-                                                         .to = staged,
-                                                         .from = data->x + band->pixel * channels,
-                                                         .scale = data->scale + band->image * channels,
-                                                         .to_stride = channels,
-                                                         .from_stride = channels});
+static void stage_prologue(const sn__conv *conv, const sn__conv_data *data, const sn__band *band,
+                           sn_activation clamp, float *staged) {
+  sn__pixel_affine affine = {.pixels = band->pixels,
+                             .channels = conv->group_in,
+                             .from = data->x + band->pixel * conv->pixel_stride,
+                             .from_stride = conv->pixel_stride,
+                             .scale = data->scale + band->image * conv->scale_stride,
+                             .shift = data->shift};
+  sn__activation_is_clamp(clamp, &affine.low, &affine.high);
+  sn__pixel_kernels_for(conv->isa)->affine(staged, &affine);
 }
 
 static void multiply(const sn__conv_data *data, sn__gemm_task *task, const sn__band *band, int64_t channel) {
@@ -187,7 +187,8 @@ static void run(const sn__conv *conv, const sn__conv_data *data, const sn__tile 
     sn__band band = sn__band_at(&d->bands, &conv->geometry, d->weights_first ? unit % bands : unit / blocks);
     sn__span channels = {group * conv->group_in, (group + 1) * conv->group_in};
     if (data->scale)
-      stage_scaled(conv, data, &band, staged);
+      stage_prologue(conv, data, &band, ((const sn__conv_params *)tile->op->params)->input_activation,
+                     staged);
     else if (d->bands.staged_count)
       sn__band_stage(conv, &d->bands, &band, data->x, channels, 1, staged);
     task.a.data = d->bands.staged_count ? staged : input_in_place(conv, d, &band, data->x) + channels.begin;

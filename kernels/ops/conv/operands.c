@@ -127,11 +127,13 @@ static bool check_residual(sn__op *op, sn_layout layout, sn__conv *conv) {
 
 static bool check_scale(sn__op *op, bool transposed, sn__conv *conv) {
   const sn__geometry *g = &conv->geometry;
-  conv->scaled = op->input_count > SN__CONV_SCALE;
+  conv->scaled = op->input_count > SN__CONV_SHIFT;
   if (!conv->scaled) return true;
-  const sn__operand *scale = &op->in[SN__CONV_SCALE];
+  const sn__operand *scale = &op->in[SN__CONV_SCALE], *shift = &op->in[SN__CONV_SHIFT];
+  conv->scale_stride = scale->count == g->channels ? 0 : g->channels;
   if (!transposed && conv->groups == 1 && conv->channel_stride == 1 && sn__is_pointwise(g) &&
-      scale->dtype == SN_F32 && scale->count == g->batch * g->channels)
+      scale->dtype == SN_F32 && scale->count == (conv->scale_stride ? g->batch : 1) * g->channels &&
+      (!shift->dtype || (shift->dtype == SN_F32 && shift->count == g->channels)))
     return true;
   return sn__reject(op, SN_ERROR_ARGUMENT, "it cannot scale its input by %s",
                     sn__shape_text(&scale->shape).text);
@@ -151,7 +153,10 @@ bool sn__conv_check(sn__op *op, bool transposed, sn__conv *conv) {
   const bool planar = p->input_layout == SN_NCHW && g->channels > 1 && g->in_pixels > 1;
   conv->isa = op->isa;
   conv->fill = p->fill;
-  conv->pixel_stride = planar ? 1 : g->channels;
+  op->in[SN__CONV_X].takes_pitch = p->input_layout == SN_NHWC;
+  op->in[SN__CONV_RESIDUAL].takes_pitch = p->output_layout == SN_NHWC;
+  conv->pixel_stride = planar ? 1 : p->input_layout == SN_NHWC ? op->in[SN__CONV_X].pitch : g->channels;
+  conv->image_stride = sn__size_mul(g->in_pixels, planar ? g->channels : conv->pixel_stride);
   conv->channel_stride = planar ? g->in_pixels : 1;
   conv->epilogue_cycles = p->activation.op == SN_UNARY_IDENTITY ? 0 : sn__activation_cycles(p->activation);
   return check_scale(op, transposed, conv);

@@ -13,6 +13,7 @@ enum {
 typedef struct separable {
   sn__geometry geometry; /* of the depthwise step, apart from its channels */
   bool expands, projects;
+  int64_t x_pitch;
   sn__gemm_layout expand, project;
   sn__depthwise shape;
   int64_t bands; /* to an image */
@@ -57,10 +58,10 @@ static void multiply(const sn__gemm_layout *layout, const float *weights, sn__ge
 static void gather_rows(descent *d, int64_t begin, int64_t end) {
   const separable *s = d->plan;
   const int64_t height = s->geometry.axes[SN__HEIGHT].in, width = s->shape.in_width;
-  const int64_t in_row = width * s->geometry.channels, ring_row = width * s->shape.in_pitch;
+  const int64_t in_row = width * s->x_pitch, ring_row = width * s->shape.in_pitch;
   for (int64_t y = sn__max(d->expanded, begin); s->expands && y < sn__min(end, height); y = d->expanded) {
     const int64_t slot = y % s->span, count = sn__min(sn__min(end, height) - y, s->span - slot);
-    multiply(&s->expand, d->weights[SN__EXPAND], (sn__gemm_rows){d->x + y * in_row, s->geometry.channels},
+    multiply(&s->expand, d->weights[SN__EXPAND], (sn__gemm_rows){d->x + y * in_row, s->x_pitch},
              count * width, &d->expand, d->ring + slot * ring_row, s->shape.in_pitch);
     d->expanded = y + count;
   }
@@ -98,7 +99,7 @@ static sn__epilogue epilogue_of(const sn__tile *tile, sn__separable_step step) {
   const int64_t columns = residual->dtype ? residual->shape.dims[3] : 0;
   return (sn__epilogue){.bias = tile->in[input_of(step, SN__CONV_BIAS)],
                         .residual = tile->in[input_of(step, SN__CONV_RESIDUAL)],
-                        .residual_stride = columns,
+                        .residual_stride = residual->pitch,
                         .residual_columns = columns,
                         .activation = ((const sn__separable_params *)tile->op->params)->activations[step],
                         .slope = tile->in[input_of(step, SN__CONV_SLOPE)]};
@@ -136,7 +137,7 @@ static void run(const sn__tile *tile) {
     const int64_t image = unit / s->bands, height = g->axes[SN__HEIGHT].out;
     end = sn__min(tile->end, (image + 1) * s->bands);
     const int64_t bottom = sn__even_part(height, s->bands, end - 1 - image * s->bands).end;
-    d.x = x + image * g->in_pixels * g->channels;
+    d.x = x + image * g->in_pixels * s->x_pitch;
     d.expanded = 0;
     for (int64_t y = sn__even_part(height, s->bands, unit - image * s->bands).begin; y < bottom;
          y += s->chunk)
@@ -215,6 +216,8 @@ static bool plan(sn__op *op) {
 
   const sn__window_axis *down = &g->axes[SN__HEIGHT], *across = &g->axes[SN__WIDTH];
   const int64_t wide = op->in[input_of(SN__DEPTHWISE, SN__CONV_W)].shape.dims[0];
+  sn__operand *x = &op->in[input_of(s->expands ? SN__EXPAND : SN__DEPTHWISE, SN__CONV_X)];
+  s->x_pitch = x->pitch;
   s->shape = (sn__depthwise){.channels = wide,
                              .kernel_rows = down->kernel,
                              .row_stride = down->stride,
@@ -225,7 +228,7 @@ static bool plan(sn__op *op) {
                              .pad = across->pad_begin,
                              .in_width = across->in,
                              .out_width = across->out,
-                             .in_pitch = s->expands ? sn__round_up(wide, 8) : wide,
+                             .in_pitch = s->expands ? sn__round_up(wide, 8) : s->x_pitch,
                              .out_pitch = sn__round_up(wide, 8)};
   s->chunk = sn__min(sn__ceil_div(CHUNK_PIXELS, across->out), down->out);
   s->span = rows_under(down, s->chunk);
@@ -235,7 +238,7 @@ static bool plan(sn__op *op) {
   sn__op_stage(op, g->batch * s->bands, cycles / (double)s->bands);
   op->scratch_bytes =
       sn__size_add(sn__size_mul(buffer_count(s), sizeof(float)), s->span * (int64_t)sizeof(float *));
-  op->takes_pitch = true;
+  op->takes_pitch = x->takes_pitch = op->in[input_of(SN__PROJECT, SN__CONV_RESIDUAL)].takes_pitch = true;
   return true;
 }
 

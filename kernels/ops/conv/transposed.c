@@ -135,8 +135,7 @@ static void run(const sn__conv *conv, const sn__conv_data *data, const sn__tile 
         .channels = {group * group_out + first, group * group_out + sn__min(first + t->block, group_out)},
         .w = data->w + block * block_weights,
         .products = tile->scratch};
-    u.x =
-        data->x + u.band.image * g->in_pixels * g->channels + (t->depthwise ? first : group * conv->group_in);
+    u.x = data->x + u.band.image * conv->image_stride + (t->depthwise ? first : group * conv->group_in);
     run_unit(conv, data, &u);
   }
 }

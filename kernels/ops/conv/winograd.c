@@ -63,7 +63,8 @@ static void list_patch(const sn__conv *conv, const float *image, int64_t top, in
   for (int i = 0; i < size; i++) {
     const int64_t row = sn__window_source(top + i, height, conv->fill);
     for (int j = 0; j < size; j++)
-      *pixels++ = row < 0 || columns[j] < 0 ? w->zeros : image + (row * width + columns[j]) * conv->group_in;
+      *pixels++ =
+          row < 0 || columns[j] < 0 ? w->zeros : image + (row * width + columns[j]) * conv->pixel_stride;
   }
 }
 
@@ -74,10 +75,10 @@ static void transform_input(const sn__conv *conv, const float *x, sn__span tiles
   corner at = corner_of(w, tiles.begin);
   for (int64_t tile = tiles.begin; tile < tiles.end; tile++, to += w->in_stride, advance(w, &at)) {
     const int64_t top = sn__window_coordinate(down, at.y, 0), left = sn__window_coordinate(across, at.x, 0);
-    const float *image = x + at.image * conv->geometry.in_pixels * channels;
+    const float *image = x + at.image * conv->image_stride;
     if (top >= 0 && top + patch <= down->in && left >= 0 && left + patch <= across->in) {
-      w->transforms->input(to, w->in_position, image + (top * across->in + left) * channels,
-                           across->in * channels, channels);
+      w->transforms->input(to, w->in_position, image + (top * across->in + left) * conv->pixel_stride,
+                           across->in * conv->pixel_stride, conv->pixel_stride, channels);
       continue;
     }
     const float *pixels[SN__WINOGRAD_MAX_POSITIONS];
@@ -118,7 +119,7 @@ static void transform_output(const sn__conv *conv, const sn__conv_data *data, co
   sn__winograd_tile out = {.channels = conv->out_channels,
                            .position_stride = w->out_position,
                            .pitch = data->pitch,
-                           .residual_pitch = conv->residual_channels,
+                           .residual_pitch = rest.residual_stride,
                            .width = width,
                            .bias = rest.bias};
   const bool finished = sn__conv_only_clamps(&rest, &out.low, &out.high);

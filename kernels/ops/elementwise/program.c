@@ -22,6 +22,12 @@ static int add_value(sn__program *p, sn_dtype dtype) {
   return p->value_count++;
 }
 
+static void follow_pitch(sn__operand *input, int rank, int64_t *strides) {
+  input->takes_pitch = input->shape.rank > 1 && input->count > 0;
+  for (int axis = 0; input->takes_pitch && axis < rank - 1; axis++)
+    strides[axis] = strides[axis] / input->shape.dims[input->shape.rank - 1] * input->pitch;
+}
+
 bool sn__program_begin(sn__op *op, sn_dtype dtype, const sn_shape *shapes) {
   sn__program *p = op->state;
   sn_shape shape = SN_SCALAR;
@@ -31,6 +37,7 @@ bool sn__program_begin(sn__op *op, sn_dtype dtype, const sn_shape *shapes) {
   sn__walk_init(&p->walk, &shape, op->input_count);
   for (int i = 0; i < op->input_count; i++) {
     sn__broadcast_strides(shapes ? &shapes[i] : &op->in[i].shape, &shape, p->walk.strides[i]);
+    if (!shapes) follow_pitch(&op->in[i], shape.rank, p->walk.strides[i]);
     add_value(p, op->in[i].dtype);
   }
   sn__walk_merge(&p->walk);

@@ -11,7 +11,7 @@ typedef struct join {
   const int64_t *edges; /* where each part starts in a row of the whole, and then where the last ends */
   int64_t rows, width;
   int64_t block_rows, block_width, blocks_across;
-  int64_t pitch_unit; /* bytes per element where the result takes a pitch, and otherwise 0 */
+  int64_t pitch_unit; /* bytes per element where the operands take pitches, and otherwise 0 */
 } join;
 
 static bool plan_join(sn__op *op, const sn__operand *whole, const sn__operand *parts, int count, int axis) {
@@ -22,7 +22,11 @@ static bool plan_join(sn__op *op, const sn__operand *whole, const sn__operand *p
   int64_t slice =
       sn__shape_product(&whole->shape, axis + 1, whole->shape.rank) * (int64_t)sn_dtype_size(whole->dtype);
   edges[0] = 0;
-  for (int i = 0; i < count; i++) edges[i + 1] = edges[i] + parts[i].shape.dims[axis] * slice;
+  int64_t copied = 0;
+  for (int i = 0; i < count; i++) {
+    edges[i + 1] = edges[i] + parts[i].shape.dims[axis] * slice;
+    if (!parts[i].is_in_place) copied += edges[i + 1] - edges[i];
+  }
   j->edges = edges;
   j->rows = sn__shape_product(&whole->shape, 0, axis);
   j->width = edges[count];
@@ -33,7 +37,8 @@ static bool plan_join(sn__op *op, const sn__operand *whole, const sn__operand *p
   j->blocks_across = sn__ceil_div(j->width, j->block_width);
   int64_t runs = sn__ceil_div(count, j->blocks_across) * j->block_rows;
   sn__op_stage(op, sn__ceil_div(j->rows, j->block_rows) * j->blocks_across,
-               2 * (double)runs + sn__move_cycles(1, j->block_rows * j->block_width));
+               (2 * (double)runs + sn__move_cycles(1, j->block_rows * j->block_width)) * (double)copied /
+                   (double)j->width);
   return true;
 }
 
@@ -62,15 +67,16 @@ static void run_join(const sn__tile *tile) {
     int64_t right = sn__min(left + j->block_width, j->width), rows = sn__min(j->block_rows, j->rows - row);
     for (int i = find_part(j->edges, joins ? op->input_count : op->output_count, left); left < right; i++) {
       int64_t width = j->edges[i + 1] - j->edges[i], bytes = sn__min(right, j->edges[i + 1]) - left;
-      if (bytes == 0) continue;
+      if (joins && j->pitch_unit) width = op->in[i].pitch * j->pitch_unit;
       int64_t in_part = row * width + left - j->edges[i], in_whole = row * pitch + left;
       sn__grid grid = {1, rows, bytes, .to_column = joins ? pitch : width,
                        .from_column = joins ? width : pitch};
+      left += bytes;
+      if (bytes == 0 || (joins && op->in[i].is_in_place)) continue;
       if (joins)
         kernels->copy((char *)tile->out[0] + in_whole, (const char *)tile->in[i] + in_part, &grid);
       else
         kernels->copy((char *)tile->out[i] + in_part, (const char *)tile->in[0] + in_whole, &grid);
-      left += bytes;
     }
     if (left == j->width) {
       left = 0;
@@ -112,6 +118,7 @@ static bool plan_concat(sn__op *op) {
     return true;
   }
   op->takes_pitch = axis == shape.rank - 1;
+  for (int i = 0; i < op->input_count; i++) op->in[i].takes_pitch = op->takes_pitch;
   ((join *)op->state)->pitch_unit = op->takes_pitch ? (int64_t)sn_dtype_size(op->in[0].dtype) : 0;
   return plan_join(op, &op->out[0], op->in, op->input_count, axis);
 }

@@ -14,7 +14,8 @@ static bool plan_transpose(sn__op *op) {
 
   sn_shape shape = *x;
   int64_t strides[SN_MAX_RANK] = {0};
-  sn__shape_strides(x, strides);
+  op->in[0].takes_pitch = true;
+  sn__operand_strides(&op->in[0], strides);
   sn__permute_list(shape.dims, &perm);
   if (!sn__op_output(op, 0, op->in[0].dtype, shape)) return false;
   sn__box box = {.rank = x->rank};

@@ -10,7 +10,7 @@ static bool slice_box(sn__op *op, sn__box *box) {
   if (p->shape.rank != x->rank)
     return sn__reject(op, SN_ERROR_SHAPE, "x has rank %d, but the slice has rank %d", x->rank, p->shape.rank);
   int64_t strides[SN_MAX_RANK];
-  sn__shape_strides(x, strides);
+  sn__operand_strides(&op->in[0], strides);
   *box = (sn__box){.rank = x->rank};
   for (int i = 0; i < x->rank; i++) {
     int64_t size = p->shape.dims[i], first = p->starts[i];
@@ -29,6 +29,7 @@ static bool plan_slice(sn__op *op) {
   const sn__slice_params *p = op->params;
   sn__box box = {0};
   if (!slice_box(op, &box) || !sn__op_output(op, 0, op->in[0].dtype, p->shape)) return false;
+  op->in[0].takes_pitch = true;
   sn__strided_plan_dense(op, &box);
   return true;
 }

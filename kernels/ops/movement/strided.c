@@ -164,7 +164,8 @@ void sn__strided_copy(const sn__strided *plan, void *to, const void *from, const
 
 void sn__strided_plan_dense(sn__op *op, sn__box *box) {
   if (op->out[0].count == 0) return;
-  bool contiguous = true;
+  const sn_shape *x = &op->in[0].shape;
+  bool contiguous = x->rank == 0 || op->in[0].pitch == x->dims[x->rank - 1];
   int64_t stride = 1;
   for (int i = box->rank - 1; i >= 0; i--) {
     box->axes[i].to = stride;

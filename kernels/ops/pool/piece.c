@@ -27,7 +27,7 @@ static piece locate(const sn__pool_plan *s, int64_t unit) {
              .z = slice % axes[SN__DEPTH].out,
              .y = row % axes[SN__HEIGHT].out,
              .x.begin = unit % s->pieces * s->piece_width,
-             .plane = plane * g->in_pixels * s->channels};
+             .plane = plane * g->in_pixels * s->pitch};
   p.x.end = sn__min(p.x.begin + s->piece_width, axes[SN__WIDTH].out);
   p.depth_taps = sn__window_taps(&axes[SN__DEPTH], p.z);
   p.height_taps = sn__window_taps(&axes[SN__HEIGHT], p.y);
@@ -58,16 +58,17 @@ static int64_t counted_taps(const sn__pool_params *params, const sn__window_axis
   return room >= sn__window_extent(axis) ? axis->kernel : sn__ceil_div(room, axis->dilation);
 }
 
-/* Folds along the width. `in` is column `first` of the rows that `fold.outer` describes. */
+/* Folds along the width. `in` is column `first` of the rows that `fold.outer` describes, whose pixels are
+ * `pitch` apart. */
 static void fold_columns(const sn__op *op, const piece *p, sn__pooling_kind kind, sn__pooling fold,
-                         const float *in, int64_t first, float *out) {
+                         const float *in, int64_t pitch, int64_t first, float *out) {
   const sn__pool_plan *s = op->state;
   const sn__pool_params *params = op->params;
   const sn__window_axis *axes = s->geometry.axes, *width = &axes[SN__WIDTH];
   int64_t rows = counted_taps(params, &axes[SN__DEPTH], p->z, p->depth_taps) *
                  counted_taps(params, &axes[SN__HEIGHT], p->y, p->height_taps);
   fold.channels = s->channels;
-  fold.in_pitch = sn__min(width->stride, width->in) * s->channels;
+  fold.in_pitch = sn__min(width->stride, width->in) * pitch;
   fold.root = s->kind == SN__POOLING_SQUARES;
   for (int64_t x = p->x.begin; x < p->x.end; x += fold.pixels) {
     bool inside = x >= s->interior.begin && x < s->interior.end;
@@ -75,9 +76,9 @@ static void fold_columns(const sn__op *op, const piece *p, sn__pooling_kind kind
     int64_t column =
         length(taps) && fold.outer.count ? sn__window_coordinate(width, x, taps.begin) - first : 0;
     fold.pixels = inside ? sn__min(s->interior.end, p->x.end) - x : 1;
-    fold.inner = (sn__pooling_taps){length(taps), sn__min(width->dilation, width->in) * s->channels};
+    fold.inner = (sn__pooling_taps){length(taps), sn__min(width->dilation, width->in) * pitch};
     if (params->kind == SN__POOL_AVERAGE) fold.divisor = (float)(rows * counted_taps(params, width, x, taps));
-    sn__pool_kernels_for(op->isa)->fold[kind](&fold, in + column * s->channels,
+    sn__pool_kernels_for(op->isa)->fold[kind](&fold, in + column * pitch,
                                               out + (x - p->x.begin) * fold.out_pitch);
   }
 }
@@ -85,7 +86,7 @@ static void fold_columns(const sn__op *op, const piece *p, sn__pooling_kind kind
 static void fold_piece(const sn__tile *tile, const piece *p, float *out, int64_t out_pitch) {
   const sn__pool_plan *s = tile->op->state;
   const sn__window_axis *depth = s->geometry.axes, *height = depth + SN__HEIGHT, *width = depth + SN__WIDTH;
-  int64_t row = width->in * s->channels;
+  int64_t row = width->in * s->pitch;
   sn__pooling_taps slices = {length(p->depth_taps), sn__min(depth->dilation, depth->in) * height->in * row};
   sn__pooling_taps rows = {slices.count ? length(p->height_taps) : 0,
                            sn__min(height->dilation, height->in) * row};
@@ -98,14 +99,19 @@ static void fold_piece(const sn__tile *tile, const piece *p, float *out, int64_t
   int64_t first = sn__max(sn__window_coordinate(width, p->x.begin, 0), 0);
   int64_t last = sn__min(sn__window_coordinate(width, p->x.end - 1, width->kernel - 1), width->in - 1);
   if (s->method == SN__POOL_DIRECT || last < first) {
-    fold_columns(tile->op, p, s->kind, (sn__pooling){.out_pitch = out_pitch, .outer = rows}, in, 0, out);
+    fold_columns(tile->op, p, s->kind, (sn__pooling){.out_pitch = out_pitch, .outer = rows}, in, s->pitch, 0,
+                 out);
     return;
   }
-  sn__pooling down = {
-      .pixels = 1, .channels = (last - first + 1) * s->channels, .outer = slices, .inner = rows};
-  sn__pool_kernels_for(tile->op->isa)->fold[s->kind](&down, in + first * s->channels, tile->scratch);
+  sn__pooling down = {last - first + 1, s->channels, s->pitch, s->channels, slices, rows};
+  if (s->pitch == s->channels) { /* one long pixel fills the vectors */
+    down.channels *= down.pixels;
+    down.pixels = 1;
+  }
+  sn__pool_kernels_for(tile->op->isa)->fold[s->kind](&down, in + first * s->pitch, tile->scratch);
   fold_columns(tile->op, p, s->kind == SN__POOLING_MAX ? SN__POOLING_MAX : SN__POOLING_SUM,
-               (sn__pooling){.out_pitch = out_pitch, .outer.count = 1}, tile->scratch, first, out);
+               (sn__pooling){.out_pitch = out_pitch, .outer.count = 1}, tile->scratch, s->channels, first,
+               out);
 }
 
 /* The rows under a piece, counted together, and the first pixel of the nth. */

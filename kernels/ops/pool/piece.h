@@ -20,6 +20,7 @@ typedef struct sn__pool_plan {
   sn__pool_method method;
   sn__pooling_kind kind;
   int64_t planes, channels; /* of each image: their product is its channel count */
+  int64_t pitch;            /* between the pixels of a plane */
   int64_t piece_width, pieces;
   int64_t line_elements; /* of scratch, for the folded row; results are staged after it */
   sn__span interior;

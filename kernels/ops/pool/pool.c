@@ -71,6 +71,9 @@ static void plan_pieces(sn__op *op, sn__pool_plan *s) {
   s->planes = g->channels / s->channels;
   s->interior = sn__window_interior(width);
   double cycles = choose_method(op, s);
+  const bool interleaved = ((const sn__pool_params *)op->params)->input_layout == SN_NHWC;
+  op->in[0].takes_pitch = interleaved && (s->method == SN__POOL_DIRECT || s->method == SN__POOL_SEPARABLE);
+  s->pitch = op->in[0].takes_pitch ? op->in[0].pitch : s->channels;
 
   /* Neighbouring pieces both fold the columns that their windows share, so those must be a small part. */
   int64_t columns = PIECE_ELEMENTS / s->channels, extent = sn__window_extent(width);

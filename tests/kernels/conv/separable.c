@@ -149,11 +149,11 @@ static onnx_graph *excitation(const char *op, const char *operands, const char *
 TEST_EACH_ISA(the_pass_folds_a_product_by_channel_into_the_next_1x1) {
   ck_assert(!has_job(excitation("Mul", "wide,factors", "wide", ""), "y", "mul"));
   ck_assert(!has_job(excitation("Mul", "factors,wide", "wide", ""), "y", "mul"));
+  ck_assert(!has_job(excitation("Mul", "wide,factors", "one", ""), "y", "mul"));
 }
 
 TEST(the_pass_leaves_other_products) {
   ck_assert(has_job(excitation("Mul", "wide,factors", "wide", PADDED), "y", "mul"));
-  ck_assert(has_job(excitation("Mul", "wide,factors", "one", ""), "y", "mul"));
   ck_assert(has_job(excitation("Mul", "wide,factors", "wide", ""), "y,excited", "mul"));
   ck_assert(has_job(excitation("Add", "wide,factors", "wide", ""), "y", "add"));
 }
