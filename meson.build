@@ -67,11 +67,14 @@ foreach name, args : instruction_sets
   ).extract_all_objects(recursive: false)
 endforeach
 
+# GCC would clear each job's record with a string instruction, whose start-up costs more than the job.
+scalar_args = cc.get_supported_arguments('-mmemset-strategy=unrolled_loop:512:noalign,libcall:-1:noalign')
+
 # Only the vector sources gain from -O3, and it makes the rest half as large again.
 libsennet = both_libraries(
   'sennet', sources,
   objects: vector_objects,
-  c_args: strict_args + (get_option('optimization') == '3' ? ['-O2'] : []),
+  c_args: strict_args + (get_option('optimization') == '3' ? ['-O2'] : []) + scalar_args,
   include_directories: includes,
   dependencies: dependencies,
   gnu_symbol_visibility: 'hidden',

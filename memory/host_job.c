@@ -124,7 +124,7 @@ sn_status sn_job_submit(sn_scope *scope, sn_job_fn run, void *user, const sn_use
   self->user = user;
   sn__copy_name(self->name, sizeof self->name, settings.name);
   for (size_t i = 0; i < use_count; i++) {
-    self->accesses[i] = sn__tensor_access(uses[i].tensor, uses[i].access);
+    sn__tensor_access(&self->accesses[i], uses[i].tensor, uses[i].access);
     tensors_of(self)[i] = sn_tensor_retain(uses[i].tensor);
   }
   sn__scope_submit(base, &self->job);

@@ -84,12 +84,12 @@ sn_pin *sn_tensor_pin(sn_tensor *tensor, sn_access access, uint64_t timeout_ns, 
   *pin = (sn_pin){
       .job = {&type, &pool->own, .accesses = &pin->access, .access_count = 1,
               .flags = SN__JOB_HELD | SN__JOB_KEEPS_FAILURE},
-      .access = sn__tensor_access(tensor, access),
       .granted = {SN_PENDING},
       .references = 2,
       .pool = pool,
       .tensor = sn_tensor_retain(tensor),
   };
+  sn__tensor_access(&pin->access, tensor, access);
   bool joined = join_order(pin, timeout_ns > 0 && !sn__inside_job());
   if (joined && sn__pool_wait(pool, &pin->granted, timeout_ns) == SN_OK) {
     if (check_granted(pin, error) == SN_OK) return pin;

@@ -178,15 +178,6 @@ const void *sn__constant_data(sn_tensor *tensor) {
   return tensor && tensor->buffer && sn__buffer_is_settled(tensor->buffer) ? sn__tensor_data(tensor) : NULL;
 }
 
-sn__access sn__tensor_access(const sn_tensor *tensor, sn_access access) {
-  unsigned char mode = access == SN_READ    ? SN__READS
-                       : access == SN_WRITE ? SN__WRITES
-                                            : SN__READS | SN__WRITES;
-  if (access == SN_WRITE && (tensor->born_pending || sn__tensor_bytes(tensor) == tensor->buffer->bytes))
-    mode |= SN__COVERS;
-  return (sn__access){&tensor->buffer->order, mode};
-}
-
 static sn_fence *snapshot(sn_tensor *tensor, unsigned mode) {
   if (!tensor) return &sn__fence_bad_argument;
   return sn__fence_snapshot(&tensor->buffer->runtime->pool, &tensor->buffer->order, mode);

@@ -67,7 +67,15 @@ static inline void *sn__tensor_data(const sn_tensor *tensor) {
 /* The elements of a finished constant, and NULL for any other tensor, or for none. */
 const void *sn__constant_data(sn_tensor *tensor);
 
-/* The scheduler's access for a use of the tensor. */
-sn__access sn__tensor_access(const sn_tensor *tensor, sn_access access);
+/* Fills in the scheduler's access for a use of the tensor. */
+static inline void sn__tensor_access(sn__access *to, const sn_tensor *tensor, sn_access access) {
+  unsigned char mode = access == SN_READ    ? SN__READS
+                       : access == SN_WRITE ? SN__WRITES
+                                            : SN__READS | SN__WRITES;
+  if (access == SN_WRITE && (tensor->born_pending || sn__tensor_bytes(tensor) == tensor->buffer->bytes))
+    mode |= SN__COVERS;
+  to->resource = &tensor->buffer->order;
+  to->mode = mode;
+}
 
 #endif

@@ -37,7 +37,7 @@ static bool list_node(sn__graph *graph, sn__node *node) {
   return true;
 }
 
-static bool should_fold(const sn__graph *graph, const sn__op *op, sn_tensor *const *inputs) {
+static bool should_fold(const sn__op *op, sn_tensor *const *inputs) {
   int64_t read = 0;
   for (int i = 0; i < op->input_count; i++) {
     if (inputs[i] && !inputs[i]->buffer) return false;
@@ -55,7 +55,7 @@ static bool fold(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tenso
 
 static bool record(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
   sn__graph *graph = SN__CONTAINER(scope, sn__graph, scope);
-  if (should_fold(graph, op, inputs)) return fold(scope, op, inputs, outputs);
+  if (should_fold(op, inputs)) return fold(scope, op, inputs, outputs);
   for (int i = 0; i < op->output_count; i++)
     if (!(outputs[i] = sn__graph_value(graph, op->out[i].given, op->planned ? &op->out[i].shape : NULL)))
       return false;

@@ -74,6 +74,7 @@ void sn__fence_end_group(sn_fence *fence, sn__failure *failure) {
     sn__failure_release(fence->job.failure);
     fence->job.failure = failure;
   }
+  if (fence->group == fence->pool->ready.streamed) fence->pool->stream.may_grow = false;
   sn__job_let_go(fence->pool, &fence->job);
   sn__pool_unlock(fence->pool);
 }

@@ -121,9 +121,10 @@ static outcome work_once(sn__pool *pool, sn__runner *runner, bool runs_host_code
   return WORKED;
 }
 
-/* A thread that stops working retires in its slot, or the pool would look idle too soon. */
+/* A thread that stops working retires in its slot, or the pool would look idle too soon. With no slot free,
+ * it does not. */
 static void stop_working(sn__pool *pool, sn__runner *runner) {
-  if (!pool->finished.first) return;
+  if (!pool->finished.first || pool->busy >= pool->threads) return;
   take_slot(pool, runner);
   retire_finished(pool, false);
   leave_slot(pool, runner);

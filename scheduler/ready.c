@@ -80,14 +80,22 @@ void sn__ready_admit(sn__ready *ready, sn__group *group) {
   }
 }
 
+/* While the small jobs are spoken for, a large one at either end, where jobs arrive, may go past them. */
+static sn__job *next_in_lane(const sn__ready *ready, const sn__lane *lane) {
+  sn__job *first = job_at(lane->jobs.first), *last = job_at(lane->jobs.last);
+  if ((!lane->group->running_small && lane->group != ready->streamed) || !sn__job_is_small(ready, first))
+    return first;
+  return sn__job_is_small(ready, last) ? NULL : last;
+}
+
 /* The thread's own scope keeps its cache warm. Failing that, the oldest finishes soonest and frees most. */
 static sn__job *next_in_lanes(const sn__ready *ready, int level, uint64_t last_group) {
   sn__job *oldest = NULL;
   for (sn__link *link = ready->levels[level].lanes.first; link; link = link->next) {
     sn__lane *lane = lane_at(link);
     if (oldest && lane->group->id > last_group) break;
-    sn__job *job = job_at(lane->jobs.first);
-    if (lane->group->running_small && sn__job_is_small(ready, job)) continue;
+    sn__job *job = next_in_lane(ready, lane);
+    if (!job) continue;
     if (lane->group->id == last_group) return job;
     if (!oldest) oldest = job;
   }

@@ -16,7 +16,7 @@ typedef struct sn__ready {
     int started;      /* admitted scopes of this priority that have jobs left */
   } levels[SN__PRIORITIES];
   int max_started;
-  const sn__group *streamed; /* see stream.h */
+  const sn__group *streamed; /* its small jobs are kept for the worker that follows it: see stream.h */
   _Atomic size_t job_count;  /* in all lanes; atomic for the trace's sake */
 } sn__ready;
 

@@ -3,27 +3,31 @@
 #include <string.h>
 
 enum {
-  LAP = 8,            /* jobs between looks at the clock */
-  SLOWEST_NS = 2500,  /* for each job of a lap */
-  FORMING_LAPS = 4,   /* in a row, before a worker follows */
+  LAP = 8,               /* jobs between looks at the clock */
+  SLOWEST_NS = 2500,     /* for a job, on average */
+  MOST_LEAD_NS = 100000, /* over that pace, which a stream can spend on an interruption */
+  FORMING_LEAD_NS = 40000,
   LOOK_AHEAD = 6,     /* jobs, which hides the trip from the other core */
-  PAUSE_NS = 1000,    /* between looks at the mailbox */
-  WORKER_PAUSES = 4,  /* for an empty one, before the stream is over */
-  POSTING_PAUSES = 24 /* for a full one, before the scope's thread drains it */
+  FILLING_NS = 4000,  /* that the worker gives a mailbox which was far from full */
+  RETRY_NS = 1000,    /* between tries at a full one */
+  POSTING_TRIES = 100 /* before the scope's thread drains it */
 };
 
 static const sn__group *followed(const sn__stream *stream) {
   return atomic_load_explicit(&stream->group, memory_order_relaxed);
 }
 
-static void pause_briefly(void) {
-  for (uint64_t until = uv_hrtime() + PAUSE_NS; uv_hrtime() < until;) sn__relax();
+static void pause_for(uint64_t ns) {
+  for (uint64_t until = uv_hrtime() + ns; uv_hrtime() < until;) sn__relax();
 }
 
 /* A job's record ends with its accesses, or soon after. */
+static size_t parcel_bytes(const sn__job *job) {
+  return (size_t)((const char *)&job->accesses[job->access_count] - (const char *)job) + sizeof(void *);
+}
+
 static void add_parcel(sn__parcels *parcels, sn__job *job) {
-  size_t bytes = (size_t)((char *)&job->accesses[job->access_count] - (char *)job) + sizeof(void *);
-  parcels->items[parcels->count++] = (struct sn__parcel){job, bytes};
+  parcels->items[parcels->count++] = (struct sn__parcel){job, parcel_bytes(job)};
 }
 
 static void prefetch_parcel(const sn__parcels *parcels, int index) {
@@ -41,7 +45,7 @@ bool sn__stream_post(sn__pool *pool, sn__job *job) {
   sn__stream *stream = &pool->stream;
   const sn__group *group = job->group;
   if (!(job->flags & (SN__JOB_SMALL | SN__JOB_REPEATS))) return false;
-  for (int pauses = 0; followed(stream) == group && pauses < POSTING_PAUSES; pauses++) {
+  for (int tries = 0; followed(stream) == group && tries < POSTING_TRIES; tries++) {
     sn__lock(&stream->lock);
     bool posts = followed(stream) == group && stream->submitted.count < SN__STREAM_BATCH;
     if (posts) add_parcel(&stream->submitted, job);
@@ -50,7 +54,7 @@ bool sn__stream_post(sn__pool *pool, sn__job *job) {
     sn__unlock(&stream->lock);
     if (spent) sn__job_retire(spent);
     if (posts) return true;
-    if (!spent) pause_briefly();
+    if (!spent) pause_for(RETRY_NS);
   }
   return false;
 }
@@ -60,11 +64,17 @@ static void take_back(sn__pool *pool, sn__parcels *parcels) {
   parcels->count = 0;
 }
 
-/* Needs both locks, and all of `taken` to be in the graph. */
-static void exchange(sn__pool *pool) {
+/* Needs both locks. What the scope's thread has left since last time is retired as usual. */
+static void hand_back(sn__pool *pool) {
   sn__stream *stream = &pool->stream;
   take_back(pool, &stream->spent);
   move_parcels(&stream->spent, &stream->finished);
+}
+
+/* Needs both locks, and all of `taken` to be in the graph. */
+static void exchange(sn__pool *pool) {
+  sn__stream *stream = &pool->stream;
+  hand_back(pool);
   move_parcels(&stream->taken, &stream->submitted);
   stream->next = 0;
   for (int i = 0; i < LOOK_AHEAD; i++) prefetch_parcel(&stream->taken, i);
@@ -102,54 +112,89 @@ static bool may_stream(const sn__job *job) {
 
 static bool keeps_pace(sn__pace *pace) {
   if (++pace->jobs % LAP != 0) return true;
-  uint64_t before = pace->since_ns;
-  pace->since_ns = uv_hrtime();
-  return pace->since_ns - before < LAP * SLOWEST_NS;
+  const uint64_t now = uv_hrtime(), lap_ns = now - pace->since_ns,
+                 allowed_ns = pace->lead_ns + LAP * SLOWEST_NS;
+  pace->since_ns = now;
+  pace->lead_ns = lap_ns < allowed_ns ? allowed_ns - lap_ns : 0;
+  if (pace->lead_ns > MOST_LEAD_NS) pace->lead_ns = MOST_LEAD_NS;
+  return pace->lead_ns > 0;
 }
 
 bool sn__stream_forms(const sn__pool *pool, sn__pace *pace, const sn__job *job) {
-  if (!may_stream(job) || job->group->id != pace->group_id || !keeps_pace(pace)) pace->jobs = 0;
-  pace->group_id = job->group->id;
-  return pace->jobs >= FORMING_LAPS * LAP && !pool->ready.streamed;
+  if (!may_stream(job) || job->group->id != pace->group_id) *pace = (sn__pace){job->group->id};
+  const bool is_fast = keeps_pace(pace) && pace->lead_ns >= FORMING_LEAD_NS;
+  return (is_fast || (pool->stream.is_eager && may_stream(job))) && !pool->ready.streamed;
+}
+
+/* Each look takes the mailbox out of the other core's cache, so a look that found little is not repeated
+ * soon. */
+static void look_in_mailbox(sn__pool *pool) {
+  sn__stream *stream = &pool->stream;
+  if (stream->taken.count < SN__STREAM_BATCH / 2) {
+    sn__pool_unlock(pool);
+    pause_for(FILLING_NS);
+    sn__lock(&pool->lock);
+  }
+  sn__lock(&stream->lock);
+  exchange(pool);
+  sn__unlock(&stream->lock);
+}
+
+static sn__job *next_ready(sn__ready *ready, const sn__runner *runner) {
+  const sn__group *group = ready->streamed;
+  ready->streamed = NULL;
+  sn__job *job = sn__ready_next(ready, runner->last_group, true);
+  ready->streamed = group;
+  return job;
 }
 
 /* What this worker would run if the whole stream were in the graph, as far as one more job shows. */
 static sn__job *next_job(sn__pool *pool, const sn__runner *runner) {
-  sn__stream *stream = &pool->stream;
-  sn__job *job = sn__ready_next(&pool->ready, runner->last_group, true);
+  sn__job *job = next_ready(&pool->ready, runner);
   if (job && job->group == pool->ready.streamed) return job;
-  if (stream->next == stream->taken.count) {
-    sn__lock(&stream->lock);
-    exchange(pool);
-    sn__unlock(&stream->lock);
-  }
-  return add_next(pool) ? sn__ready_next(&pool->ready, runner->last_group, true) : job;
+  if (!job && pool->stream.may_grow && pool->stream.next == pool->stream.taken.count) look_in_mailbox(pool);
+  add_next(pool);
+  return next_ready(&pool->ready, runner);
+}
+
+/* A job that another thread put in the graph is in that thread's cache, and so are those that wait for it. */
+static void prefetch_successors(const sn__job *job) {
+  const size_t bytes = parcel_bytes(job);
+  for (const sn__access *access = job->accesses; access < job->accesses + job->access_count; access++)
+    if (access->link.next)
+      sn__prefetch_to_write((char *)access->link.next - ((char *)&access->link - (char *)job), bytes);
 }
 
 static void run_streamed(sn__pool *pool, sn__runner *runner, sn__job *job) {
-  sn__parcels *finished = &pool->stream.finished;
+  sn__stream *stream = &pool->stream;
+  prefetch_successors(job);
   sn__run_job(pool, runner, job);
-  if (pool->finished.last != &job->link || finished->count >= pool->stream.next) return;
+  if (pool->finished.last != &job->link) return;
   sn__list_remove(&pool->finished, &job->link);
-  add_parcel(finished, job);
+  if (stream->finished.count == SN__STREAM_BATCH) {
+    sn__lock(&stream->lock);
+    hand_back(pool);
+    sn__unlock(&stream->lock);
+  }
+  add_parcel(&stream->finished, job);
 }
 
 void sn__stream_follow(sn__pool *pool, sn__runner *runner, sn__job *job) {
+  sn__stream *stream = &pool->stream;
   const sn__group *group = job->group;
+  stream->may_grow = job->parent->state == SN__JOB_RUNNING;
   drain(pool, group);
-  for (int pauses = 0; pauses < WORKER_PAUSES && !pool->callbacks.first; job = next_job(pool, runner)) {
-    if (!job) {
-      pauses++;
-      sn__pool_unlock(pool);
-      pause_briefly();
-      sn__lock(&pool->lock);
-    } else if (job->group == group && may_stream(job) && keeps_pace(&runner->pace)) {
-      pauses = 0;
+  run_streamed(pool, runner, job);
+  for (uint64_t idle_ns = 0; !pool->callbacks.first;) {
+    if ((job = next_job(pool, runner))) {
+      if (job->group != group || !may_stream(job) || !keeps_pace(&runner->pace)) break;
       run_streamed(pool, runner, job);
-    } else {
-      break;
+      idle_ns = 0;
+    } else if (stream->next == stream->taken.count) {
+      idle_ns += FILLING_NS;
+      if (!stream->may_grow || idle_ns > pool->spin_ns || idle_ns > MOST_LEAD_NS) break;
     }
   }
-  runner->pace.jobs = 0;
+  runner->pace.lead_ns = 0;
   drain(pool, NULL);
 }

@@ -34,12 +34,14 @@ typedef struct sn__stream {
 
   /* The worker's side, under the pool's lock. */
   _Alignas(SN__CACHE_LINE) int next; /* the first of `taken` that is not in the graph */
+  bool is_eager;                     /* for tests: one small job is enough to form a stream */
+  bool may_grow;                     /* the scope has not ended */
   sn__parcels taken, finished;
 } sn__stream;
 
 /* How quickly a worker has been getting through the jobs of one group. */
 typedef struct sn__pace {
-  uint64_t group_id, since_ns;
+  uint64_t group_id, since_ns, lead_ns;
   unsigned jobs;
 } sn__pace;
 

@@ -22,7 +22,9 @@ typedef struct sn_job_options {
   size_t size;
   const char *name; /* for the trace, which shows its first 31 bytes */
   size_t tiles;     /* 1 by default, and below 2^31 */
-  /* Roughly how long the whole job takes, if known. No thread is woken for a few microseconds of work. */
+  /* Roughly how long the whole job takes, if known. No thread is woken for a few microseconds of work, and a
+   * scope's jobs of under 4 run one at a time. Where it is not given, so do jobs that repeat one function,
+   * while those before them take no longer. */
   uint64_t cost_ns;
   /* Called exactly once when the job is over, whether it ran, failed or was cancelled, on a worker or a
    * driving thread. The scope's fence waits for it. It is not called if sn_job_submit fails. */

@@ -144,7 +144,7 @@ bool sn__compute(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tenso
     const sn_tensor *tensor = is_input ? inputs[i] : outputs[i - op->input_count];
     self->places[i].offset = tensor ? tensor->offset : 0;
     if (tensor)
-      self->accesses[self->job.access_count++] = sn__tensor_access(tensor, is_input ? SN_READ : SN_WRITE);
+      sn__tensor_access(&self->accesses[self->job.access_count++], tensor, is_input ? SN_READ : SN_WRITE);
   }
   if (at_once) return run_at_once(scope, &self->job);
   sn__scope_submit(scope, &self->job);

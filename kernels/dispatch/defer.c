@@ -96,7 +96,7 @@ bool sn__defer(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor 
     sn_tensor *tensor = self->tensors[i] =
         sn_tensor_retain(is_input ? inputs[i] : outputs[i - op->input_count]);
     if (tensor)
-      self->accesses[self->job.access_count++] = sn__tensor_access(tensor, is_input ? SN_READ : SN_WRITE);
+      sn__tensor_access(&self->accesses[self->job.access_count++], tensor, is_input ? SN_READ : SN_WRITE);
   }
   sn__scope_submit(scope, &self->job);
   return true;
@@ -161,13 +161,13 @@ bool sn__forward(sn_scope *scope, const sn__op *op, sn_tensor *from, sn_tensor *
   if (!self) return sn__scope_fail(scope, &sn__out_of_memory) != NULL;
   *self = (forward_job){
       .job = {&type, .accesses = self->accesses, .access_count = 2, .tiles = 1, .flags = SN__JOB_SMALL},
-      .accesses = {sn__tensor_access(from, may_move ? SN_READ_WRITE : SN_READ),
-                   sn__tensor_access(to, SN_WRITE)},
       .from = sn_tensor_retain(from),
       .to = sn_tensor_retain(to),
       .name = op->cls->name,
       .may_move = may_move,
   };
+  sn__tensor_access(&self->accesses[0], from, may_move ? SN_READ_WRITE : SN_READ);
+  sn__tensor_access(&self->accesses[1], to, SN_WRITE);
   sn__scope_submit(scope, &self->job);
   return true;
 }

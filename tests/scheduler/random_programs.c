@@ -4,6 +4,7 @@
  * them count on two shared tensors. A calm round must match the model exactly. In a stormy one any job may
  * be cancelled or lack memory, but whatever succeeds must still have the model's values. */
 #include "kernels/dispatch/op.h"
+#include "memory/runtime.h"
 #include "tests/support/ledger.h"
 #include "tests/support/test.h"
 
@@ -349,6 +350,7 @@ static sn_runtime *random_runtime(const round_setup *self, uint64_t *random, con
   if (self->stormy && below(random, 3) == 0) options.memory_limit = 64 * (size_t)(16 + below(random, 16));
   if (self->stormy && below(random, 4) == 0) options.max_scopes = 2 + (size_t)below(random, 8);
   sn_runtime *runtime = sn_runtime_create(&options, NULL);
+  runtime->pool.stream.is_eager = below(random, 2);
   if (below(random, 4) == 0) sn_trace_start(runtime, SN_OPTIONS(sn_trace_options, .capacity = 16), NULL);
   return runtime;
 }

@@ -92,8 +92,8 @@ static onnx_graph *block(int64_t side, const char *expand, const char *depthwise
 
 /* Whether a run has a job of this name. Either way, the first output is what it is without the pass. */
 static bool has_job(onnx_graph *g, const char *outputs, const char *name) {
-  const array apart =
-      get(onnx_run_with(g, outputs, SN_OPTIONS(sn_model_options, .skip_passes = "separable"), NULL)[0]);
+  const array apart = get(
+      onnx_run_with(g, outputs, SN_OPTIONS(sn_model_options, .skip_passes = "separable,prologue"), NULL)[0]);
   ck_assert_int_eq(sn_trace_start(test_runtime(), NULL, NULL), SN_OK);
   expect_equal(onnx_run(g, outputs)[0], apart);
   ck_assert_int_eq(test_end_scope(), SN_OK);

@@ -1,0 +1,121 @@
+/* Streams of tiny jobs. Whether one forms depends on the clock, so most of these make the worker eager. */
+#include "memory/runtime.h"
+#include "tests/support/gate.h"
+
+enum { MANY = 3 * SN__STREAM_BATCH + 5 };
+
+static void count_up(sn_job *job, size_t tile, void *user) {
+  (void)tile;
+  float *counter = sn_job_data(job, 0);
+  if (*counter != (float)(uintptr_t)user) sn_job_fail(job, "out of order");
+  (*counter)++;
+}
+
+static void submit_small(sn_scope *scope, sn_job_fn run, void *user, sn_tensor *x) {
+  sn_job_submit(scope, run, user, &(sn_use){x, SN_READ_WRITE}, x != NULL,
+                SN_OPTIONS(sn_job_options, .cost_ns = 1));
+}
+
+static void submit_counts(sn_scope *scope, sn_tensor *counter, uintptr_t from, uintptr_t to) {
+  for (; from < to; from++)
+    submit_small(scope, count_up, (void *)from, counter); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* Returns an open scope, whose follower is waiting at the gate. */
+static sn_scope *held_stream(int threads, gate *follower) {
+  test_restart(SN_OPTIONS(sn_runtime_options, .threads = threads));
+  test_runtime()->pool.stream.is_eager = true;
+  sn_scope *scope = sn_scope_begin(test_runtime(), NULL);
+  submit_small(scope, tile_passes_gate, follower, NULL);
+  gate_await(follower, 1);
+  return scope;
+}
+
+static int in_mailbox(void) {
+  sn__stream *stream = &test_runtime()->pool.stream;
+  sn__lock(&stream->lock);
+  int count = stream->submitted.count;
+  sn__unlock(&stream->lock);
+  return count;
+}
+
+TEST(a_job_in_the_mailbox_has_its_place_in_the_order) {
+  gate follower = {0};
+  sn_scope *scope = held_stream(2, &follower);
+  sn_tensor *counter = filled(1, 0);
+  submit_counts(scope, counter, 0, 1);
+  ck_assert_int_eq(in_mailbox(), 1);
+  ck_assert_ptr_null(sn_tensor_pin(counter, SN_READ, 0, NULL));
+  submit_counts(scope, counter, 1, 2);
+  sn_fence *later =
+      submit_alone(count_up, (void *)2, counter, SN_READ_WRITE); /* NOLINT(performance-no-int-to-ptr) */
+  gate_open(&follower);
+  ck_assert_int_eq(finish(later), SN_OK);
+  ck_assert_int_eq(finish(sn_scope_end(scope)), SN_OK);
+  ck_assert_float_eq(element(counter, 0), 3);
+  sn_tensor_release(counter);
+}
+
+TEST(a_full_mailbox_does_not_wait_for_a_follower_that_is_held_up) {
+  gate follower = {0};
+  sn_scope *scope = held_stream(1, &follower);
+  sn_tensor *counter = filled(1, 0);
+  submit_counts(scope, counter, 0, MANY);
+  sn_fence *done = sn_scope_end(scope), *read = sn_tensor_read_fence(counter);
+  ck_assert_int_eq(sn_fence_poll(read), SN_PENDING);
+  gate_open(&follower);
+  ck_assert(finish(done) == SN_OK && finish(read) == SN_OK);
+  ck_assert_float_eq(element(counter, 0), MANY);
+  sn_tensor_release(counter);
+}
+
+TEST(other_work_goes_past_a_stream) {
+  gate follower = {0}, others = {0};
+  sn_scope *scope = held_stream(2, &follower);
+  submit_small(scope, tile_touches_gate, &others, NULL);
+  submit_job(scope, tile_touches_gate, &others, NULL, SN_READ);
+  gate_await(&others, 1);
+  ck_assert_int_eq(finish(submit_alone(tile_touches_gate, &others, NULL, SN_READ)), SN_OK);
+  ck_assert_int_eq(gate_arrivals(&others), 2);
+  gate_open(&follower);
+  ck_assert_int_eq(finish(sn_scope_end(scope)), SN_OK);
+  ck_assert_int_eq(gate_arrivals(&others), 3);
+}
+
+TEST(a_stream_starts_its_jobs_and_drops_their_tensors_with_no_further_call) {
+  gate follower = {0}, last = {0};
+  sn_scope *scope = held_stream(2, &follower);
+  sn_tensor *counter = filled(1, 0);
+  submit_counts(scope, counter, 0, 5);
+  sn_tensor_release(counter);
+  submit_small(scope, tile_touches_gate, &last, NULL);
+  gate_open(&follower);
+  gate_await(&last, 1);
+  ck_assert_int_eq(sn_runtime_wait(test_runtime(), SN_FOREVER), SN_OK);
+  ck_assert_uint_eq(current_stats().live_bytes, 0);
+  ck_assert_int_eq(finish(sn_scope_end(scope)), SN_OK);
+}
+
+TEST(cancelling_reaches_the_jobs_of_a_stream) {
+  gate follower = {0}, skipped = {0};
+  sn_scope *scope = held_stream(2, &follower);
+  for (int i = 0; i < 5; i++) submit_small(scope, tile_touches_gate, &skipped, NULL);
+  sn_fence *done = sn_scope_end(scope);
+  sn_fence_cancel(done);
+  gate_open(&follower);
+  ck_assert_int_eq(finish(done), SN_CANCELLED);
+  ck_assert_int_eq(gate_arrivals(&skipped), 0);
+}
+
+TEST(a_flood_of_jobs_with_no_cost_given_keeps_its_order) {
+  enum { FLOOD = 30000, COUNTERS = 3 };
+  sn_tensor *counters[COUNTERS] = {filled(1, 0), filled(1, 0), filled(1, 0)};
+  sn_scope *scope = sn_scope_begin(test_runtime(), NULL);
+  for (uintptr_t i = 0; i < FLOOD; i++) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    submit_job(scope, count_up, (void *)(i / COUNTERS), counters[i % COUNTERS], SN_READ_WRITE);
+  ck_assert_int_eq(finish(sn_scope_end(scope)), SN_OK);
+  for (int i = 0; i < COUNTERS; i++) {
+    ck_assert_float_eq(element(counters[i], 0) * COUNTERS, FLOOD);
+    sn_tensor_release(counters[i]);
+  }
+}
