@@ -1,18 +1,13 @@
 /* sennet bench. */
 #include "cli.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { WARM_UP_RUNS = 3, PROFILED_RUNS = 20 };
-
-typedef struct flight {
-  sn_fence *done;
-  tensor_list outputs;
-  double start_ms;
-} flight;
+enum { WARM_UP_RUNS = 3, PROFILED_RUNS = 20, PROGRESS_MS = 250 };
 
 typedef struct bench {
   sn_runtime *runtime;
@@ -40,51 +35,91 @@ static double percentile(double *samples, long count, long percent) {
   return samples[(count * percent + 99) / 100 - 1];
 }
 
+/* The runs of one measurement, which its flights claim in turn. */
+typedef struct series {
+  const bench *bench;
+  long runs;
+  _Atomic long claimed;
+  _Atomic bool failed;
+  sn_error *error; /* the first flight to fail sets it */
+  double *latencies, *submissions;
+} series;
+
+typedef struct flight {
+  series *series;
+  tensor_list outputs;
+  long run;
+  double start_ms;
+} flight;
+
+/* Submits the next run, or returns NULL if none is left. */
+static sn_fence *take_off(flight *self) {
+  series *all = self->series;
+  if (all->failed || (self->run = all->claimed++) >= all->runs) return NULL;
+  self->start_ms = now_ms();
+  sn_fence *done =
+      submit_inference(all->bench->runtime, all->bench->model, all->bench->inputs, self->outputs, 0);
+  all->submissions[self->run] = (now_ms() - self->start_ms) * 1e3;
+  return done;
+}
+
+static void crash(series *all, const sn_error *cause) {
+  if (!atomic_exchange(&all->failed, true)) *all->error = *cause;
+}
+
 /* An inference is over when its outputs can be read. */
-static bool land(flight *run, sn_error *error) {
-  bool done = await(run->done, error);
-  run->done = NULL;
-  for (size_t i = 0; done && i < run->outputs.count; i++) {
-    sn_pin *pin = sn_tensor_pin(run->outputs.items[i], SN_READ, 0, error);
-    done = pin != NULL;
+static void land(flight *self, sn_fence *done) {
+  sn_error cause;
+  bool readable = await(done, &cause);
+  for (size_t i = 0; readable && i < self->outputs.count; i++) {
+    sn_pin *pin = sn_tensor_pin(self->outputs.items[i], SN_READ, 0, &cause);
+    readable = pin != NULL;
     sn_pin_release(pin);
   }
-  return done;
+  self->series->latencies[self->run] = now_ms() - self->start_ms;
+  if (!readable) crash(self->series, &cause);
+}
+
+/* Each completion submits the next run, so that no thread is woken to compete with the workers. */
+static void fly_on(sn_fence *landed, void *user) {
+  flight *self = user;
+  if (landed) land(self, sn_fence_retain(landed));
+  sn_fence *done = take_off(self);
+  sn_status status = done ? sn_fence_on_done(done, fly_on, self) : SN_OK;
+  if (status != SN_OK) crash(self->series, &(sn_error){status, "out of memory"});
+  sn_fence_release(done);
+}
+
+static void show_progress(const series *all, double *shown_ms) {
+  if (!all->bench->shows_progress || now_ms() < *shown_ms + PROGRESS_MS) return;
+  fprintf(stderr, "\r%ld of %ld", all->claimed < all->runs ? all->claimed : all->runs, all->runs);
+  *shown_ms = now_ms();
 }
 
 static bool measure(const bench *self, long runs, long in_flight, figures *result, sn_error *error) {
   if (in_flight > runs) in_flight = runs;
+  series all = {self, runs, .error = error, .latencies = allocate(2 * (size_t)runs, sizeof(double))};
+  all.submissions = all.latencies + runs;
   flight *flights = allocate((size_t)in_flight, sizeof *flights);
-  double *latencies = allocate(2 * (size_t)runs, sizeof *latencies), *submissions = latencies + runs;
   for (long i = 0; i < in_flight; i++)
-    flights[i].outputs = make_tensor_list(sn_model_output_count(self->model));
-  bool done = true;
+    flights[i] = (flight){&all, make_tensor_list(sn_model_output_count(self->model))};
   double start = now_ms(), shown = start;
-  for (long i = 0; done && i < runs + in_flight; i++) {
-    flight *run = &flights[i % in_flight];
-    if (run->done) done = land(run, error);
-    double now = now_ms();
-    if (i >= in_flight) latencies[i - in_flight] = now - run->start_ms;
-    if (done && i < runs) {
-      run->start_ms = now;
-      run->done = submit_inference(self->runtime, self->model, self->inputs, run->outputs, 0);
-      submissions[i] = (now_ms() - now) * 1e3;
-    }
-    if (self->shows_progress && now > shown + 250)
-      fprintf(stderr, "\r%ld of %ld", i < runs ? i : runs, runs), shown = now;
+  if (in_flight == 1) {
+    for (sn_fence *done; (done = take_off(flights)); show_progress(&all, &shown)) land(flights, done);
+  } else {
+    for (long i = 0; i < in_flight; i++) fly_on(NULL, &flights[i]);
+    while (sn_runtime_wait(self->runtime, PROGRESS_MS * UINT64_C(1000000)) == SN_PENDING)
+      show_progress(&all, &shown);
   }
   result->runs_per_s = (double)runs * 1e3 / (now_ms() - start);
   if (shown > start) fputs("\r\033[K", stderr);
-  result->median_ms = percentile(latencies, runs, 50);
-  result->p99_ms = percentile(latencies, runs, 99);
-  result->submit_us = percentile(submissions, runs, 50);
-  for (long i = 0; i < in_flight; i++) {
-    sn_fence_release(flights[i].done);
-    free_tensor_list(flights[i].outputs);
-  }
+  result->median_ms = percentile(all.latencies, runs, 50);
+  result->p99_ms = percentile(all.latencies, runs, 99);
+  result->submit_us = percentile(all.submissions, runs, 50);
+  for (long i = 0; i < in_flight; i++) free_tensor_list(flights[i].outputs);
   free(flights);
-  free(latencies);
-  return done;
+  free(all.latencies);
+  return !all.failed;
 }
 
 static void print_figures(const figures *timed, double load_ms, double first_run_ms, long runs,
