@@ -116,7 +116,7 @@ sn_status sn_job_submit(sn_scope *scope, sn_job_fn run, void *user, const sn_use
     return SN_ERROR_OUT_OF_MEMORY;
   }
   self->job = (sn__job){&type, .accesses = self->accesses, .access_count = (int)use_count,
-                        .tiles = settings.tiles ? (uint32_t)settings.tiles : 1,
+                        .tiles = {settings.tiles ? (uint32_t)settings.tiles : 1, 1},
                         .flags = flags_for(base, run, &settings)};
   self->runtime = base->runtime;
   self->run = run;

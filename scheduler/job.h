@@ -46,18 +46,24 @@ typedef struct sn__access {
 
 /* What a tile gets from the thread that runs it. */
 typedef struct sn__turn {
-  int64_t stage, tile;
-  int slot;             /* below the pool's thread count, and no other thread's meanwhile */
-  sn__failure *failure; /* the tile sets it to fail the job */
+  int64_t stage, tile, end; /* it is to run the tiles [tile, end) */
+  int slot;                 /* below the pool's thread count, and no other thread's meanwhile */
+  sn__failure *failure;     /* the tile sets it to fail the job */
 } sn__turn;
+
+/* A stage's tiles. Cancellation and urgent work wait for a claim, which takes from 1 to `most` of them. */
+typedef struct sn__tiles {
+  uint32_t count; /* below 2^31 */
+  uint32_t most;
+} sn__tiles;
 
 typedef struct sn__job_type {
   /* Called once, before the first tile. It may fail the job. */
   sn__failure *(*prepare)(sn__job *job);
   /* A job without this takes no thread: it finishes as soon as its accesses are granted. */
   void (*run)(sn__job *job, sn__turn *turn);
-  /* How many tiles a stage after the first has, or 0 past the last. Called with the lock held. */
-  int64_t (*tiles)(const sn__job *job, int64_t stage);
+  /* The tiles of a stage after the first, and none past the last. Called with the lock held. */
+  sn__tiles (*tiles)(const sn__job *job, int64_t stage);
   /* Names the job for the trace. */
   void (*describe)(const sn__job *job, sn__slice *slice);
   /* Called with the lock held, when a held job's accesses are granted, and when any job finishes. */
@@ -99,8 +105,8 @@ struct sn__job {
   sn__job *parent; /* the job or the group's root that waits for this one, if any */
   sn__access *accesses;
   sn__order *stand_ins; /* one for each access, if it has children that name the same resources */
+  sn__tiles tiles;      /* of the current stage */
   int access_count;
-  uint32_t tiles; /* in the current stage, and below 2^31 */
   unsigned char flags;
   _Atomic unsigned char priority; /* raised to the parent's, and to that of any job that waits for it */
 
@@ -111,7 +117,7 @@ struct sn__job {
   int blockers; /* accesses that are not granted */
   int holds;    /* 1 until its own work is done, and 1 for each unfinished child */
   int64_t stage;
-  _Atomic uint64_t claims; /* tiles taken from the front, and in the high half, from the back */
+  _Atomic uint64_t claims; /* how many tiles have been taken from each half of the stage */
   sn__failure *failure;
   sn__link link;     /* in the one list that its state names */
   sn__job *next_due; /* in a list of jobs to visit, while the lock is held */

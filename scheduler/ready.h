@@ -42,10 +42,16 @@ void sn__ready_admit(sn__ready *ready, sn__group *group);
  * `due`. */
 void sn__ready_withdraw(sn__ready *ready, sn__group *group, sn__job **due);
 
+/* The tiles that `claims` leaves in the first or the second half of a stage. A late claim makes it negative.
+ */
+static inline int64_t sn__tiles_left(sn__tiles tiles, uint64_t claims, int half) {
+  return (int64_t)((tiles.count + !half) / 2) - (int64_t)(uint32_t)(claims >> (32 * half));
+}
+
 /* Whether threads have claimed all the tiles of a job's stage. */
 static inline bool sn__job_is_claimed(const sn__job *job) {
   uint64_t claims = atomic_load_explicit(&job->claims, memory_order_relaxed);
-  return (claims & UINT32_MAX) + (claims >> 32) >= job->tiles;
+  return sn__tiles_left(job->tiles, claims, 0) <= 0 && sn__tiles_left(job->tiles, claims, 1) <= 0;
 }
 
 static inline bool sn__job_is_small(const sn__ready *ready, const sn__job *job) {

@@ -3,15 +3,28 @@
 
 #include <sched.h>
 
-/* Threads in even slots take tiles from the front, and the others from the back. Two threads so keep to the
- * same halves from one job to the next, and find their operands in their own caches. */
-static bool claim_tile(sn__job *job, sn__turn *turn) {
-  bool from_back = turn->slot & 1;
-  uint64_t claims =
-      atomic_fetch_add_explicit(&job->claims, from_back ? (uint64_t)1 << 32 : 1, memory_order_relaxed);
-  uint64_t front = claims & UINT32_MAX, back = claims >> 32;
-  turn->tile = (int64_t)(from_back ? job->tiles - 1 - back : front);
-  return front + back < job->tiles;
+/* Threads in even slots start on the first half of the tiles, and the others on the second. Two threads so
+ * keep to the same halves from one job to the next, and find their operands in their own caches. Both go
+ * forwards, as prefetching expects. Claims shrink as a half runs out: there are few of them, and the threads
+ * end together.
+ *
+ * `claims` is what this thread last saw of the job's. */
+static bool claim_tiles(const sn__pool *pool, sn__job *job, sn__turn *turn, uint64_t *claims) {
+  const sn__tiles tiles = job->tiles;
+  for (int tried = 0, half = turn->slot & 1; tried < 2; tried++, half = !half) {
+    int64_t left = sn__tiles_left(tiles, *claims, half), count = left / (pool->threads + (pool->threads & 1));
+    if (left <= 0) continue;
+    count = count < 1 ? 1 : count < tiles.most ? count : tiles.most;
+    const uint64_t claim = (uint64_t)count << (32 * half);
+    *claims = atomic_fetch_add_explicit(&job->claims, claim, memory_order_relaxed);
+    left = sn__tiles_left(tiles, *claims, half);
+    *claims += claim;
+    if (left <= 0) continue;
+    turn->tile = (half ? tiles.count : (tiles.count + 1) / 2) - left;
+    turn->end = turn->tile + (count < left ? count : left);
+    return true;
+  }
+  return false;
 }
 
 static bool should_leave(const sn__pool *pool, const sn__runner *runner, const sn__job *job) {
@@ -33,11 +46,12 @@ static void await_preparation(const sn__job *job) {
 
 /* Returns whether it ran a tile. */
 static bool run_tiles(sn__pool *pool, const sn__runner *runner, sn__job *job, sn__turn *turn) {
-  bool ran = false, alone = job->tiles == 1;
+  bool ran = false, alone = job->tiles.count == 1;
+  uint64_t claims = 0;
   while (!turn->failure && !atomic_load_explicit(&job->stopped, memory_order_relaxed)) {
     if (alone)
       atomic_store_explicit(&job->claims, 1, memory_order_relaxed);
-    else if (!claim_tile(job, turn))
+    else if (!claim_tiles(pool, job, turn, &claims))
       break;
     if (sn__job_is_cancelled(pool, job)) {
       turn->failure = &sn__cancelled;
@@ -64,13 +78,13 @@ static void leave_job(sn__pool *pool, sn__job *job) {
   if (!stopped && !sn__job_is_claimed(job)) return;
   set_state(pool, job, SN__JOB_RUNNING);
   if (job->runners > 0) return;
-  int64_t tiles = !stopped && job->type->tiles ? job->type->tiles(job, job->stage + 1) : 0;
-  if (tiles == 0) {
+  sn__tiles tiles = !stopped && job->type->tiles ? job->type->tiles(job, job->stage + 1) : (sn__tiles){0};
+  if (tiles.count == 0) {
     sn__graph_work_done(pool, job);
     return;
   }
   job->stage++;
-  job->tiles = (uint32_t)tiles;
+  job->tiles = tiles;
   atomic_store_explicit(&job->claims, 0, memory_order_relaxed);
   set_state(pool, job, SN__JOB_SPLIT);
 }
@@ -78,9 +92,9 @@ static void leave_job(sn__pool *pool, sn__job *job) {
 void sn__run_job(sn__pool *pool, sn__runner *runner, sn__job *job) {
   sn__group *group = job->group;
   bool starts = !job->started, small = starts && sn__job_is_small(&pool->ready, job);
-  sn__turn turn = {.stage = job->stage, .slot = runner->slot};
+  sn__turn turn = {.stage = job->stage, .end = 1, .slot = runner->slot};
   sn__ready_admit(&pool->ready, group);
-  set_state(pool, job, job->tiles > 1 ? SN__JOB_SPLIT : SN__JOB_RUNNING);
+  set_state(pool, job, job->tiles.count > 1 ? SN__JOB_SPLIT : SN__JOB_RUNNING);
   job->started = true;
   job->runners++;
   if (small) group->running_small = true;

@@ -50,9 +50,10 @@ static bool has_work(const sn__op *op) {
   return false;
 }
 
-static int64_t tiles(const sn__job *job, int64_t stage) {
+static sn__tiles tiles(const sn__job *job, int64_t stage) {
   const sn__op *op = compute_job_of(job)->op;
-  return stage < op->stage_count && has_work(op) ? stage_at(op, stage)->tiles : 0;
+  if (stage >= op->stage_count || !has_work(op)) return (sn__tiles){0};
+  return (sn__tiles){(uint32_t)stage_at(op, stage)->tiles, (uint32_t)stage_at(op, stage)->most_claimed};
 }
 
 static int64_t first_unit(const sn__stage *stage, int64_t tile) {
@@ -71,7 +72,7 @@ static void run(sn__job *job, sn__turn *turn) {
                    .workspace = self->workspace,
                    .stage = turn->stage,
                    .begin = first_unit(stage, turn->tile),
-                   .end = first_unit(stage, turn->tile + 1),
+                   .end = first_unit(stage, turn->end),
                    .failure = &turn->failure};
   if (tile.begin >= tile.end) return;
   sn__storage *storage = &op->runtime->storage;
@@ -118,8 +119,7 @@ static void retire(sn__job *job) {
 
 static bool run_at_once(sn_scope *scope, sn__job *job) {
   sn__turn turn = {.slot = sn__this_slot(), .failure = prepare(job)};
-  for (int64_t count; !turn.failure && (count = tiles(job, turn.stage)) > 0; turn.stage++)
-    for (turn.tile = 0; !turn.failure && turn.tile < count; turn.tile++) run(job, &turn);
+  for (; !turn.failure && (turn.end = tiles(job, turn.stage).count) > 0; turn.stage++) run(job, &turn);
   retire(job);
   if (turn.failure) sn__scope_fail(scope, turn.failure);
   return !turn.failure;
@@ -138,7 +138,7 @@ bool sn__compute(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tenso
   self->places = (union place *)(void *)&self->accesses[count];
   self->job = (sn__job){&type, .accesses = self->accesses,
                         .flags = op->cycles < SMALL_JOB_CYCLES ? SN__JOB_SMALL : 0};
-  self->job.tiles = (uint32_t)sn__max(1, tiles(&self->job, 0));
+  self->job.tiles = has_work(op) ? tiles(&self->job, 0) : (sn__tiles){1, 1};
   for (int i = 0; i < count; i++) {
     bool is_input = i < op->input_count;
     const sn_tensor *tensor = is_input ? inputs[i] : outputs[i - op->input_count];

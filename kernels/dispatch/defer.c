@@ -90,7 +90,7 @@ bool sn__defer(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor 
   if (!self) return sn__scope_fail(scope, &sn__out_of_memory) != NULL;
   self->op = sn__op_retain(op);
   self->tensors = (sn_tensor **)(void *)&self->accesses[count];
-  self->job = (sn__job){&type, .accesses = self->accesses, .tiles = 1, .flags = SN__JOB_SMALL};
+  self->job = (sn__job){&type, .accesses = self->accesses, .tiles = {1, 1}, .flags = SN__JOB_SMALL};
   for (int i = 0; i < count; i++) {
     bool is_input = i < op->input_count;
     sn_tensor *tensor = self->tensors[i] =
@@ -160,7 +160,7 @@ bool sn__forward(sn_scope *scope, const sn__op *op, sn_tensor *from, sn_tensor *
   forward_job *self = sn__alloc(sn__runtime_heap(scope->runtime), sizeof *self);
   if (!self) return sn__scope_fail(scope, &sn__out_of_memory) != NULL;
   *self = (forward_job){
-      .job = {&type, .accesses = self->accesses, .access_count = 2, .tiles = 1, .flags = SN__JOB_SMALL},
+      .job = {&type, .accesses = self->accesses, .access_count = 2, .tiles = {1, 1}, .flags = SN__JOB_SMALL},
       .from = sn_tensor_retain(from),
       .to = sn_tensor_retain(to),
       .name = op->cls->name,

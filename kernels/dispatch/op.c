@@ -10,9 +10,9 @@ typedef struct sn__op_table {
   _Alignas(16) char items[];
 } table;
 
-/* A tile should repay the cost of claiming it, be short enough to bound the delay of cancellation and of
- * urgent work, and be one of several for each thread, so that they finish together. */
-enum { LEAST_TILE_CYCLES = 8000, MOST_TILE_CYCLES = 500000, TILES_PER_THREAD = 8 };
+/* A tile should repay the cost of claiming it, and be one of many for each thread, so that they finish
+ * together. A claim should be short enough to bound the delay of cancellation and of urgent work. */
+enum { LEAST_TILE_CYCLES = 8000, MOST_CLAIM_CYCLES = 500000, TILES_PER_THREAD = 32 };
 #define LARGEST_TABLE ((int64_t)1 << 32)
 
 static size_t aligned(size_t bytes) {
@@ -157,10 +157,12 @@ void sn__op_stage(sn__op *op, int64_t units, double cycles) {
   }
   double total = units > 0 && cycles > 0 ? (double)units * cycles : 0;
   double tiles = total / LEAST_TILE_CYCLES, enough = op->threads > 1 ? op->threads * TILES_PER_THREAD : 1;
-  if (tiles > enough) tiles = total / MOST_TILE_CYCLES > enough ? total / MOST_TILE_CYCLES : enough;
+  if (tiles > enough) tiles = total / MOST_CLAIM_CYCLES > enough ? total / MOST_CLAIM_CYCLES : enough;
   int64_t count = tiles < INT32_MAX / 2 ? (int64_t)tiles : INT32_MAX / 2;
   if (count > op->threads) count = sn__round_up(count, op->threads);
-  op->stages[op->stage_kinds++] = (sn__stage){units, sn__max(1, sn__min(count, units))};
+  count = sn__max(1, sn__min(count, units));
+  const double share = total > MOST_CLAIM_CYCLES ? MOST_CLAIM_CYCLES / total : 1;
+  op->stages[op->stage_kinds++] = (sn__stage){units, count, sn__max(1, (int64_t)(share * (double)count))};
   op->stage_count++;
   op->cycles += total;
 }

@@ -89,7 +89,7 @@ enum { SN__MAX_STAGES = 4 };
 
 typedef struct sn__stage {
   int64_t units;
-  int64_t tiles;
+  int64_t tiles, most_claimed;
 } sn__stage;
 
 struct sn__op {
