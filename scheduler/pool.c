@@ -318,6 +318,7 @@ bool sn__pool_init(sn__pool *pool, const sn_runtime_options *options, sn_error *
   pool->threads = options->threads;
   pool->spin_ns = options->spin_ns == SN_NO_SPIN ? 0 : options->spin_ns ? options->spin_ns : DEFAULT_SPIN_NS;
   pool->max_scopes = options->max_scopes ? options->max_scopes : SIZE_MAX;
+  pool->stream.retires_at_once = options->memory_limit != 0;
   pool->on_ready = options->on_ready;
   pool->on_ready_user = options->on_ready_user;
   pool->ready.max_started = 2 * pool->threads;

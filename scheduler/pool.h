@@ -1,7 +1,7 @@
 /* The pool: the graph of jobs, and the threads that run it.
  *
  * One lock guards the whole graph, so a job joins all of its resources at once, and threads cannot form a
- * cycle. It is held for well under a microsecond at a time: tiles are claimed with atomics, and no hook but
+ * cycle. It is seldom held for as long as a microsecond: tiles are claimed with atomics, and no hook but
  * those marked so runs under it. Whatever a change to the graph calls for, such as waking a worker or
  * retiring jobs, is done by sn__pool_unlock.
  *

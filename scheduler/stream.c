@@ -3,7 +3,6 @@
 #include <string.h>
 
 enum {
-  LAP = 8,               /* jobs between looks at the clock */
   SLOWEST_NS = 2500,     /* for a job, on average */
   MOST_LEAD_NS = 100000, /* over that pace, which a stream can spend on an interruption */
   FORMING_LEAD_NS = 40000,
@@ -72,9 +71,7 @@ static void hand_back(sn__pool *pool) {
 }
 
 /* Needs both locks, and all of `taken` to be in the graph. */
-static void exchange(sn__pool *pool) {
-  sn__stream *stream = &pool->stream;
-  hand_back(pool);
+static void take_submitted(sn__stream *stream) {
   move_parcels(&stream->taken, &stream->submitted);
   stream->next = 0;
   for (int i = 0; i < LOOK_AHEAD; i++) prefetch_parcel(&stream->taken, i);
@@ -88,21 +85,27 @@ static bool add_next(sn__pool *pool) {
   return true;
 }
 
-static void drain(sn__pool *pool, const sn__group *from_now_on) {
-  sn__stream *stream = &pool->stream;
-  while (add_next(pool)) continue;
-  take_back(pool, &stream->finished);
-  sn__lock(&stream->lock);
-  if (followed(stream) != from_now_on)
-    atomic_store_explicit(&stream->group, from_now_on, memory_order_relaxed);
-  exchange(pool);
-  sn__unlock(&stream->lock);
-  pool->ready.streamed = from_now_on;
-  while (add_next(pool)) continue;
+static void move_jobs(sn__list *to, sn__list *from) {
+  for (sn__link *link; (link = sn__list_take(from));) sn__list_append(to, link);
 }
 
+/* The caller may hold no slot and no reference to the pool, so it must not be left with jobs to retire. */
 void sn__stream_drain(sn__pool *pool) {
-  drain(pool, pool->ready.streamed);
+  sn__stream *stream = &pool->stream;
+  while (add_next(pool)) continue;
+  sn__lock(&stream->lock);
+  take_submitted(stream);
+  sn__unlock(&stream->lock);
+  while (add_next(pool)) continue;
+  move_jobs(&stream->skipped, &pool->finished);
+}
+
+static void set_followed(sn__pool *pool, const sn__group *group) {
+  sn__lock(&pool->stream.lock);
+  atomic_store_explicit(&pool->stream.group, group, memory_order_relaxed);
+  take_back(pool, &pool->stream.spent);
+  sn__unlock(&pool->stream.lock);
+  pool->ready.streamed = group;
 }
 
 /* A child is left out, since its parent could finish while it lay in the mailbox. */
@@ -111,19 +114,19 @@ static bool may_stream(const sn__job *job) {
 }
 
 static bool keeps_pace(sn__pace *pace) {
-  if (++pace->jobs % LAP != 0) return true;
-  const uint64_t now = uv_hrtime(), lap_ns = now - pace->since_ns,
-                 allowed_ns = pace->lead_ns + LAP * SLOWEST_NS;
+  const uint64_t now = uv_hrtime(), taken_ns = now - pace->since_ns, allowed_ns = pace->lead_ns + SLOWEST_NS;
   pace->since_ns = now;
-  pace->lead_ns = lap_ns < allowed_ns ? allowed_ns - lap_ns : 0;
+  pace->lead_ns = taken_ns < allowed_ns ? allowed_ns - taken_ns : 0;
   if (pace->lead_ns > MOST_LEAD_NS) pace->lead_ns = MOST_LEAD_NS;
   return pace->lead_ns > 0;
 }
 
 bool sn__stream_forms(const sn__pool *pool, sn__pace *pace, const sn__job *job) {
-  if (!may_stream(job) || job->group->id != pace->group_id) *pace = (sn__pace){job->group->id};
-  const bool is_fast = keeps_pace(pace) && pace->lead_ns >= FORMING_LEAD_NS;
-  return (is_fast || (pool->stream.is_eager && may_stream(job))) && !pool->ready.streamed;
+  const bool continues = may_stream(job) && job->group->id == pace->group_id;
+  if (!continues) *pace = (sn__pace){job->group->id};
+  const bool is_fast = continues && keeps_pace(pace) && pace->lead_ns >= FORMING_LEAD_NS;
+  return (is_fast || (pool->stream.is_eager && may_stream(job))) && !pool->ready.streamed &&
+         !job->group->running_small;
 }
 
 /* Each look takes the mailbox out of the other core's cache, so a look that found little is not repeated
@@ -136,7 +139,8 @@ static void look_in_mailbox(sn__pool *pool) {
     sn__lock(&pool->lock);
   }
   sn__lock(&stream->lock);
-  exchange(pool);
+  hand_back(pool);
+  take_submitted(stream);
   sn__unlock(&stream->lock);
 }
 
@@ -161,15 +165,16 @@ static sn__job *next_job(sn__pool *pool, const sn__runner *runner) {
 static void prefetch_successors(const sn__job *job) {
   const size_t bytes = parcel_bytes(job);
   for (const sn__access *access = job->accesses; access < job->accesses + job->access_count; access++)
-    if (access->link.next)
+    if (access->order && access->link.next)
       sn__prefetch_to_write((char *)access->link.next - ((char *)&access->link - (char *)job), bytes);
 }
 
 static void run_streamed(sn__pool *pool, sn__runner *runner, sn__job *job) {
   sn__stream *stream = &pool->stream;
   prefetch_successors(job);
+  move_jobs(&pool->finished, &stream->skipped);
   sn__run_job(pool, runner, job);
-  if (pool->finished.last != &job->link) return;
+  if (!stream->may_grow || stream->retires_at_once || pool->finished.last != &job->link) return;
   sn__list_remove(&pool->finished, &job->link);
   if (stream->finished.count == SN__STREAM_BATCH) {
     sn__lock(&stream->lock);
@@ -183,7 +188,7 @@ void sn__stream_follow(sn__pool *pool, sn__runner *runner, sn__job *job) {
   sn__stream *stream = &pool->stream;
   const sn__group *group = job->group;
   stream->may_grow = job->parent->state == SN__JOB_RUNNING;
-  drain(pool, group);
+  set_followed(pool, group);
   run_streamed(pool, runner, job);
   for (uint64_t idle_ns = 0; !pool->callbacks.first;) {
     if ((job = next_job(pool, runner))) {
@@ -196,5 +201,8 @@ void sn__stream_follow(sn__pool *pool, sn__runner *runner, sn__job *job) {
     }
   }
   runner->pace.lead_ns = 0;
-  drain(pool, NULL);
+  set_followed(pool, NULL);
+  sn__stream_drain(pool);
+  move_jobs(&pool->finished, &stream->skipped);
+  take_back(pool, &stream->finished);
 }

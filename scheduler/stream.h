@@ -5,8 +5,9 @@
  * worker takes a batch at a time. The finished ones go back the same way, for the scope's thread to retire,
  * since the references that they hold are in that thread's cache.
  *
- * This changes no order. Whoever else takes the pool's lock first empties the mailbox into the graph. It
- * delays no job either: only small jobs go this way, and those of one group run one at a time in any case. */
+ * This changes no order, since sn__pool_lock first empties the mailbox into the graph. Only small jobs go
+ * this way, and those of one group run one at a time in any case. A job that was wrongly presumed small ends
+ * the stream when it returns. */
 #ifndef SN_SCHEDULER_STREAM_H
 #define SN_SCHEDULER_STREAM_H
 
@@ -34,15 +35,16 @@ typedef struct sn__stream {
 
   /* The worker's side, under the pool's lock. */
   _Alignas(SN__CACHE_LINE) int next; /* the first of `taken` that is not in the graph */
-  bool is_eager;                     /* for tests: one small job is enough to form a stream */
-  bool may_grow;                     /* the scope has not ended */
+  bool retires_at_once; /* nothing is handed back, since a limit makes the memory that jobs hold matter */
+  bool is_eager;        /* for tests: one small job is enough to form a stream */
+  bool may_grow;        /* the scope has not ended */
   sn__parcels taken, finished;
+  sn__list skipped; /* jobs that finished as another thread drained them, for the worker to retire */
 } sn__stream;
 
 /* How quickly a worker has been getting through the jobs of one group. */
 typedef struct sn__pace {
   uint64_t group_id, since_ns, lead_ns;
-  unsigned jobs;
 } sn__pace;
 
 /* Leaves a scope's own job in the mailbox if its group is followed, or returns false. It needs no lock. */

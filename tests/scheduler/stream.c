@@ -119,3 +119,16 @@ TEST(a_flood_of_jobs_with_no_cost_given_keeps_its_order) {
     sn_tensor_release(counters[i]);
   }
 }
+
+TEST(the_jobs_of_an_ended_scope_let_go_of_their_tensors_one_by_one) {
+  enum { LENGTH = 256 };
+  gate follower = {0};
+  sn_scope *scope = held_stream(1, &follower);
+  sn_tensor *zeros = filled(LENGTH, 0), *x = zeros;
+  for (uintptr_t i = 0; i < MANY; i++) submit_counts(scope, x = sn_add(scope, x, zeros), i, i + 1);
+  sn_fence *done = sn_scope_end(scope);
+  gate_open(&follower);
+  ck_assert_int_eq(finish(done), SN_OK);
+  ck_assert_uint_le(current_stats().peak_live_bytes, 4 * sizeof(float) * LENGTH);
+  sn_tensor_release(zeros);
+}
