@@ -57,6 +57,11 @@ static inline int64_t sn__round_up(int64_t a, int64_t multiple) {
   return sn__ceil_div(a, multiple) * multiple;
 }
 
+/* The size of the fewest even parts, of at most `limit`, that `count` falls into. */
+static inline int64_t sn__even_size(int64_t count, int64_t limit) {
+  return count <= limit ? count : sn__ceil_div(count, sn__ceil_div(count, limit));
+}
+
 /* These two saturate, so that a size worked out from untrusted numbers is refused and does not wrap. */
 static inline int64_t sn__size_mul(int64_t a, int64_t b) {
   int64_t product;

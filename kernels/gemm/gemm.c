@@ -145,22 +145,17 @@ static void multiply_slab(const sn__gemm_task *task, slab *s) {
   if (s->activates && s->thin) activate_columns(task, s, task->begin, task->end - task->begin);
 }
 
-/* The size of the even parts, of at most `limit`, that `count` falls into. */
-static int64_t even_part(int64_t count, int64_t limit) {
-  return count <= limit ? count : sn__ceil_div(count, sn__ceil_div(count, limit));
-}
-
 void sn__gemm(const sn__gemm_task *task) {
   const sn__gemm_layout *layout = task->layout;
   const sn__gemm_rows *a = &task->a;
   const int64_t taps = a->tap_offsets && layout->depth ? a->taps : 1, tap_depth = layout->depth / taps;
   /* A slab is several short taps, or a part of a long one. */
-  const int64_t depth_step = even_part(tap_depth, DEPTH_BLOCK);
-  const int64_t tap_step = taps == 1 ? 1 : even_part(taps, sn__max(DEPTH_BLOCK / tap_depth, 1));
+  const int64_t depth_step = sn__even_size(tap_depth, DEPTH_BLOCK);
+  const int64_t tap_step = taps == 1 ? 1 : sn__even_size(taps, sn__max(DEPTH_BLOCK / tap_depth, 1));
   const int64_t row_limit = layout->depth * (task->end - task->begin) <= SMALL_B
                                 ? 2 * SN__GEMM_ROW_STEP
                                 : sn__min(SLAB / (tap_step * depth_step), 6 * SN__GEMM_ROW_STEP);
-  const int64_t row_step = sn__round_up(even_part(task->rows, row_limit), SN__GEMM_ROW_STEP);
+  const int64_t row_step = sn__round_up(sn__even_size(task->rows, row_limit), SN__GEMM_ROW_STEP);
 
   slab s = {.block = {.a = *a, .c_stride = task->c_stride}};
   s.thin = sn__min(row_step, task->rows) * (task->end - task->begin) <= L1_FLOATS;

@@ -31,11 +31,13 @@ enum { MAX_ROWS = 8, MAX_SUMS = 24, CACHE_LINE = 64 };
  * lines of an addend to wait for, half as many are enough. */
 enum { PREFETCH_AREA = 2048 };
 
-/* Whether partial loads and stores are as cheap as whole ones. */
-#ifdef SN__BUILD_AVX512
-enum { MASKS = true };
+/* Whether partial loads and stores are as cheap as whole ones, and whether at least the loads are. */
+#if defined(SN__BUILD_AVX512)
+enum { MASKS = true, MASKED_LOADS = true };
+#elif defined(SN__BUILD_AVX2)
+enum { MASKS = false, MASKED_LOADS = true };
 #else
-enum { MASKS = false };
+enum { MASKS = false, MASKED_LOADS = false };
 #endif
 
 /* Keeps the compiler from working out, before a loop, where a pointer will be after it. */
@@ -70,7 +72,7 @@ typedef struct sweep {
 
 INLINE void begin_sweep(sweep *s, const sn__gemm_block *block, int vectors) {
   s->last_lanes = block->columns - (vectors - 1) * LANES;
-  s->ragged = (!MASKS && s->last_lanes < LANES) || (block->addend && block->addend_columns);
+  s->ragged = (!MASKS && s->last_lanes < LANES) || (!MASKED_LOADS && block->addend && block->addend_columns);
   for (int v = 0; v < vectors; v++)
     s->bias[v] =
         block->bias ? load_some(block->bias + v * LANES, v < vectors - 1 ? LANES : s->last_lanes) : vf_zero();
@@ -115,7 +117,14 @@ INLINE void finish(const sn__gemm_block *block, bool ragged, int64_t last_lanes,
     finish_ragged(block, row, rows, vectors, spilled);
     return;
   }
-  if (block->addend) {
+  if (MASKED_LOADS && block->addend && block->addend_columns) {
+    EACH_VECTOR {
+      const int64_t lanes = lanes_from(v * LANES, block->addend_columns);
+      if (lanes == 0) break;
+      EACH_ROW sums[i * vectors + v] +=
+          vf_load_first(block->addend + (row + i) * block->addend_stride + v * LANES, lanes);
+    }
+  } else if (block->addend) {
     const float *from = block->addend + row * block->addend_stride;
     EACH_ROW {
       EACH_VECTOR sums[i * vectors + v] +=

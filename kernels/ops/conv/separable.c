@@ -4,7 +4,7 @@
 #include "kernels/simd/depthwise.h"
 
 enum {
-  CHUNK_PIXELS = 72, /* enough for a product to run at speed */
+  CHUNK_PIXELS = 112, /* half as many are enough for a product to run at speed */
   UNIT_CYCLES = 30000,
   EXPANDING_UNIT_CYCLES = 800000, /* the rows at a unit's edges are expanded twice, so these are tall */
   LINE = 16                       /* floats */
@@ -139,9 +139,9 @@ static void run(const sn__tile *tile) {
     const int64_t bottom = sn__even_part(height, s->bands, end - 1 - image * s->bands).end;
     d.x = x + image * g->in_pixels * s->x_pitch;
     d.expanded = 0;
-    for (int64_t y = sn__even_part(height, s->bands, unit - image * s->bands).begin; y < bottom;
-         y += s->chunk)
-      run_chunk(&d, image, y, sn__min(s->chunk, bottom - y));
+    const int64_t top = sn__even_part(height, s->bands, unit - image * s->bands).begin;
+    const int64_t chunk = sn__even_size(bottom - top, s->chunk);
+    for (int64_t y = top; y < bottom; y += chunk) run_chunk(&d, image, y, sn__min(chunk, bottom - y));
   }
 }
 
@@ -230,10 +230,10 @@ static bool plan(sn__op *op) {
                              .out_width = across->out,
                              .in_pitch = s->expands ? sn__round_up(wide, 8) : s->x_pitch,
                              .out_pitch = sn__round_up(wide, 8)};
-  s->chunk = sn__min(sn__ceil_div(CHUNK_PIXELS, across->out), down->out);
+  s->chunk = sn__min(sn__max(CHUNK_PIXELS / across->out, 1), down->out);
   s->span = rows_under(down, s->chunk);
   const double bands = 1 + cycles / (s->expands ? EXPANDING_UNIT_CYCLES : UNIT_CYCLES);
-  const int64_t chunks = sn__ceil_div(down->out, s->chunk);
+  const int64_t chunks = sn__ceil_div(down->out, sn__ceil_div(s->chunk, 2));
   s->bands = sn__min(sn__round_up(bands < (double)chunks ? (int64_t)bands : chunks, op->threads), down->out);
   sn__op_stage(op, g->batch * s->bands, cycles / (double)s->bands);
   op->scratch_bytes =

@@ -39,7 +39,7 @@ static const sn__op_class pack_class = {
 
 /* Planning */
 
-enum { UNIT_CYCLES = 500000 };
+enum { UNIT_CYCLES = 500000, WIDE_TILE_ROWS = 6 };
 
 static bool suits_blas(const sn__op *op, const sn__product *p) {
   if (op->gemm == SN_GEMM_BUILTIN || !sn__dtype_in(p->dtype, SN__FLOATS) || p->depth == 0) return false;
@@ -50,10 +50,9 @@ static bool suits_blas(const sn__op *op, const sn__product *p) {
   return shortest >= 512 && !op->in[p->a].constant && !op->in[p->b].constant;
 }
 
-/* The size of the even parts, each a multiple of `step` and about `limit` at most, that `count` falls into.
- */
-static int64_t even_part(int64_t count, int64_t limit, int64_t step) {
-  return sn__min(count, sn__round_up(sn__ceil_div(count, sn__ceil_div(count, limit)), step));
+/* As sn__even_size, but a multiple of `step` where there are several parts. */
+static int64_t block_size(int64_t count, int64_t limit, int64_t step) {
+  return sn__min(count, sn__round_up(sn__even_size(count, limit), step));
 }
 
 /* Threads share out the panels, so that each streams only its own weights, and share out the rows as well
@@ -66,7 +65,8 @@ static double cut_packed(const sn__op *op, sn__product *p) {
   const int64_t affordable = UNIT_CYCLES * 16 / (p->depth * sn__min(p->column_step, p->columns));
   int64_t limit = sn__min(affordable, (thin ? 2 : 6) * SN__GEMM_ROW_STEP);
   if (op->threads > 1) limit = sn__min(limit, sn__ceil_div(p->rows, sn__ceil_div(2 * op->threads, others)));
-  p->row_step = even_part(p->rows, sn__max(limit, SN__GEMM_ROW_STEP), SN__GEMM_ROW_STEP);
+  p->row_step =
+      block_size(p->rows, sn__max(limit, SN__GEMM_ROW_STEP), thin ? SN__GEMM_ROW_STEP : WIDE_TILE_ROWS);
   p->depth_step = p->depth;
   return sn__gemm_cycles(&p->layout, p->row_step, sn__min(p->column_step, p->columns));
 }
@@ -76,10 +76,10 @@ static double cut_packed(const sn__op *op, sn__product *p) {
 static double cut_unpacked(sn__product *p) {
   const bool typed = p->kernel == SN__PRODUCT_TYPED;
   const double per_cycle = !typed ? 16 : p->tries_blas ? 8 : 2;
-  p->row_step = even_part(p->rows, p->tries_blas ? 384 : typed ? 48 : 288, SN__GEMM_ROW_STEP);
-  p->column_step = even_part(p->columns, p->tries_blas || p->rows <= 8 ? 256 : 64, 64);
+  p->row_step = block_size(p->rows, p->tries_blas ? 384 : typed ? 48 : 288, SN__GEMM_ROW_STEP);
+  p->column_step = block_size(p->columns, p->tries_blas || p->rows <= 8 ? 256 : 64, 64);
   const double per_depth = (double)(p->row_step + 6) * (double)p->column_step / per_cycle;
-  p->depth_step = p->depth ? even_part(p->depth, sn__max((int64_t)(UNIT_CYCLES / per_depth), 256), 16) : 1;
+  p->depth_step = p->depth ? block_size(p->depth, sn__max((int64_t)(UNIT_CYCLES / per_depth), 256), 16) : 1;
   return 100 + per_depth * (double)(p->depth_step + 8);
 }
 
