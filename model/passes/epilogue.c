@@ -23,8 +23,8 @@ static const struct form {
      SN__CONV_RESIDUAL, SN__CONV_SLOPE},
     {&sn__matmul_class, offsetof(sn__matmul_params, activation), SN__MATMUL_B, SN__MATMUL_BIAS,
      SN__MATMUL_RESIDUAL, SN__MATMUL_SLOPE},
-    {&sn__channel_norm_class, offsetof(sn__channel_norm_params, activation), NONE, NONE, SN__NORM_RESIDUAL,
-     NONE},
+    {&sn__channel_norm_class, offsetof(sn__channel_norm_params, activation), SN__NORM_SCALE, SN__NORM_BIAS,
+     SN__NORM_RESIDUAL, NONE},
     {&sn__layer_norm_class, offsetof(sn__layer_norm_params, activation), SN__NORM_SCALE, SN__NORM_BIAS, NONE,
      NONE},
 };
@@ -78,7 +78,10 @@ static sn_tensor *submit(draft *d) {
 }
 
 static int channel_axis(const draft *d) {
-  return is_conv(d) && d->params.conv.output_layout == SN_NCHW ? 1 : d->node->out[0]->shape.rank - 1;
+  const sn_layout layout = is_conv(d)                                ? d->params.conv.output_layout
+                           : d->form->cls == &sn__channel_norm_class ? d->params.channel_norm.layout
+                                                                     : SN_NHWC;
+  return layout == SN_NCHW ? 1 : d->node->out[0]->shape.rank - 1;
 }
 
 /* A finite constant that varies along the result's channels alone, as a vector of them; or NULL. */
@@ -111,12 +114,12 @@ static int weight_axis(const draft *d) {
 static sn_tensor *with_scale(draft *d, sn_binary_op code, sn_tensor *x) {
   sn_scope *scope = &d->graph->scope;
   int scale = d->form->scale, bias = d->form->bias;
-  if (scale == NONE || has(d, d->form->residual) || (d->in[scale] && !d->in[scale]->buffer) ||
+  if (has(d, d->form->residual) || (d->in[scale] && !d->in[scale]->buffer) ||
       (d->in[bias] && !d->in[bias]->buffer))
     return NULL;
   sn_tensor *factor = as_coefficient(d, code == SN_BINARY_DIV && x->buffer ? sn_reciprocal(scope, x) : x);
   if (!factor) return NULL;
-  if (d->form->cls == &sn__layer_norm_class)
+  if (d->form->cls == &sn__layer_norm_class || d->form->cls == &sn__channel_norm_class)
     d->in[scale] = d->in[scale] ? sn_mul(scope, d->in[scale], factor) : factor;
   else if (weight_axis(d) != NONE)
     d->in[scale] = sn_binary_along(scope, SN_BINARY_MUL, d->in[scale], factor, SN_AXES(weight_axis(d)));
@@ -129,7 +132,7 @@ static sn_tensor *with_scale(draft *d, sn_binary_op code, sn_tensor *x) {
 static sn_tensor *with_offset(draft *d, sn_binary_op code, sn_tensor *x) {
   sn_scope *scope = &d->graph->scope;
   int bias = d->form->bias;
-  sn_tensor *offset = bias != NONE && (!d->in[bias] || d->in[bias]->buffer) ? as_coefficient(d, x) : NULL;
+  sn_tensor *offset = !d->in[bias] || d->in[bias]->buffer ? as_coefficient(d, x) : NULL;
   if (!offset) return NULL;
   if (code == SN_BINARY_SUB) offset = sn_neg(scope, offset);
   d->in[bias] = d->in[bias] ? sn_add(scope, d->in[bias], offset) : offset;

@@ -12,6 +12,7 @@ static const struct {
     {"simplify", sn__pass_simplify},
     {"activations", sn__pass_activations},
     {"layer_norm", sn__pass_layer_norm},
+    {"group_norm", sn__pass_group_norm},
     {"attention", sn__pass_attention},
     {"pads", sn__pass_pads},
     {"layout", sn__pass_layout},

@@ -14,6 +14,7 @@ void sn__pass_halves(sn__graph *graph, sn__node *node);
 void sn__pass_simplify(sn__graph *graph, sn__node *node);
 void sn__pass_activations(sn__graph *graph, sn__node *node);
 void sn__pass_layer_norm(sn__graph *graph, sn__node *node);
+void sn__pass_group_norm(sn__graph *graph, sn__node *node);
 void sn__pass_attention(sn__graph *graph, sn__node *node);
 void sn__pass_layout(sn__graph *graph, sn__node *node);
 void sn__pass_pads(sn__graph *graph, sn__node *node);

@@ -143,6 +143,24 @@ TEST(layer_norm_needs_trailing_axes) {
   }
 }
 
+TEST(group_norm_needs_rows_of_whole_channels) {
+  static const int64_t rows[] = {1, 4, 16};
+  for (size_t i = 0; i < COUNT_OF(rows); i++) {
+    onnx_graph *g = with_conv();
+    add_ints(g, "rows", SN_SHAPE(1, rows[i], -1));
+    add_ints(g, "image", SN_SHAPE(1, 8, 8, 8));
+    onnx_constant(g, "k", noise(SN_SHAPE(rows[i])));
+    onnx_constant(g, "gain", noise(SN_SHAPE(8, 1, 1)));
+    onnx_node(g, "Reshape", "c,rows", "grouped", "");
+    onnx_node(g, "InstanceNormalization", "grouped,k,k", "normal", "");
+    onnx_node(g, "Reshape", "normal,image", "n", "");
+    onnx_node(g, "Mul", "n,gain", "scaled", "");
+    onnx_node(g, "Add", "scaled,gain", "shifted", "");
+    add_conv(g, "shifted", "y", 8, 8, 3);
+    ck_assert_int_eq(strcmp(rewritten_jobs(g, "y"), "conv group_norm conv transpose") == 0, rows[i] <= 8);
+  }
+}
+
 static onnx_graph *with_attention(const char *softmax) {
   onnx_graph *g = with_input(SN_SHAPE(2, 5, 3, 8));
   onnx_input(g, "mask", noise(SN_SHAPE(2, 1, 1, 5)));
