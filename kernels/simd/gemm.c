@@ -289,6 +289,7 @@ static void finish_in_place(const sn__gemm_block *shared) {
 static void dots(const sn__gemm_block *block, float scale) {
   enum { COLUMNS = 4 };
   const int64_t depth = block->depth, whole = depth - depth % LANES;
+  const uintptr_t next_columns = COLUMNS * (uintptr_t)block->b_stride * sizeof(float);
   for (int64_t j = 0; j < block->columns; j += COLUMNS) {
     const int64_t count = block->columns - j < COLUMNS ? block->columns - j : COLUMNS;
     const float *b[COLUMNS];
@@ -296,8 +297,12 @@ static void dots(const sn__gemm_block *block, float scale) {
     for (int64_t i = 0; i < block->rows; i++) {
       const float *a = block->a.data + i * block->a.stride;
       vf sums[COLUMNS] = {0};
-      for (int64_t k = 0; k < whole; k += LANES)
-        UNROLL for (int v = 0; v < COLUMNS; v++) sums[v] = vf_fma(vf_load(a + k), vf_load(b[v] + k), sums[v]);
+      for (int64_t k = 0; k < whole; k += LANES) {
+        UNROLL for (int v = 0; v < COLUMNS; v++) {
+          sums[v] = vf_fma(vf_load(a + k), vf_load(b[v] + k), sums[v]);
+          prefetch_to_l2((uintptr_t)(b[v] + k) + next_columns);
+        }
+      }
       if (whole < depth) {
         const vf x = vf_load_first(a + whole, depth - whole);
         UNROLL for (int v = 0; v < COLUMNS; v++) sums[v] =

@@ -39,7 +39,7 @@ static const sn__op_class pack_class = {
 
 /* Planning */
 
-enum { UNIT_CYCLES = 500000, WIDE_TILE_ROWS = 6 };
+enum { UNIT_CYCLES = 500000, WIDE_TILE_ROWS = 6, LONG_DOT = 512, LARGE_B = 1500000 };
 
 static bool suits_blas(const sn__op *op, const sn__product *p) {
   if (op->gemm == SN_GEMM_BUILTIN || !sn__dtype_in(p->dtype, SN__FLOATS) || p->depth == 0) return false;
@@ -77,7 +77,8 @@ static double cut_unpacked(sn__product *p) {
   const bool typed = p->kernel == SN__PRODUCT_TYPED;
   const double per_cycle = !typed ? 16 : p->tries_blas ? 8 : 2;
   p->row_step = block_size(p->rows, p->tries_blas ? 384 : typed ? 48 : 288, SN__GEMM_ROW_STEP);
-  p->column_step = block_size(p->columns, p->tries_blas || p->rows <= 8 ? 256 : 64, 64);
+  p->column_step =
+      block_size(p->columns, p->tries_blas || (p->rows <= 8 && p->b_depth_stride != 1) ? 256 : 64, 64);
   const double per_depth = (double)(p->row_step + 6) * (double)p->column_step / per_cycle;
   p->depth_step = p->depth ? block_size(p->depth, sn__max((int64_t)(UNIT_CYCLES / per_depth), 256), 16) : 1;
   return 100 + per_depth * (double)(p->depth_step + 8);
@@ -113,8 +114,12 @@ bool sn__product_plan(sn__op *op, sn__product *p) {
     sn__op_stage(op, p->batches, (double)(p->rows * p->columns * (p->depth + 3)));
     return true;
   }
-  const bool packs =
-      op->in[p->b].constant && !p->tries_blas && p->depth > 0 && (p->columns > 1 || p->rows > 1);
+  /* One row, as in a classifier, is bound by reading B. So where B is large a packed copy only takes memory.
+   */
+  const bool dots_suffice =
+      p->rows == 1 && (p->columns == 1 ||
+                       (p->b_depth_stride == 1 && p->depth >= LONG_DOT && p->depth * p->columns >= LARGE_B));
+  const bool packs = op->in[p->b].constant && !p->tries_blas && p->depth > 0 && !dots_suffice;
   p->kernel = p->dtype != SN_F32 ? SN__PRODUCT_TYPED : packs ? SN__PRODUCT_PACKED : SN__PRODUCT_UNPACKED;
   const bool adds = op->in[SN__MATMUL_BIAS].dtype || op->in[SN__MATMUL_RESIDUAL].dtype;
   p->prefills = p->kernel == SN__PRODUCT_TYPED || (p->tries_blas && adds) || !epilogue_can_add(op, p);
