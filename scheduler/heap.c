@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 _Thread_local int sn__this_shelf;
 
@@ -18,44 +16,17 @@ typedef struct sn__record {
 
 enum { HEADER = 16, FINE_CLASSES = 16, LARGEST_FINE = FINE_CLASSES * SN__CACHE_LINE };
 #define LARGEST_CACHED ((size_t)LARGEST_FINE << (SN__RECORD_CLASSES - FINE_CLASSES))
-#define HUGE_PAGE ((size_t)2 << 20)
-
-/* Large blocks get their own mapping, so that freeing one always returns it to the system. */
-#ifdef __SANITIZE_ADDRESS__
-#define SMALLEST_MAPPED SIZE_MAX
-#else
-#define SMALLEST_MAPPED ((size_t)256 << 10)
-#endif
-
-/* Huge pages make the first touch several times cheaper, and spare the TLB. They need an aligned start. */
-static void *map_block(size_t bytes) {
-  size_t slack = bytes >= HUGE_PAGE ? HUGE_PAGE : 0;
-  char *start = mmap(NULL, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) return NULL;
-  if (!slack) return start;
-  size_t head = -(uintptr_t)start % HUGE_PAGE, page = (size_t)getpagesize();
-  char *block = start + head, *end = block + (bytes + page - 1) / page * page;
-  if (head) munmap(start, head);
-  munmap(end, slack - head);
-#ifdef MADV_HUGEPAGE
-  madvise(block, bytes, MADV_HUGEPAGE);
-#endif
-  return block;
-}
 
 static void *default_allocate(void *user, size_t bytes, size_t alignment) {
   (void)user;
   void *block = NULL;
-  if (bytes >= SMALLEST_MAPPED) return map_block(bytes);
   return posix_memalign(&block, alignment, bytes) == 0 ? block : NULL;
 }
 
 static void default_release(void *user, void *block, size_t bytes) {
   (void)user;
-  if (bytes >= SMALLEST_MAPPED)
-    munmap(block, bytes);
-  else
-    free(block);
+  (void)bytes;
+  free(block);
 }
 
 const sn_allocator sn__default_allocator = {default_allocate, default_release, NULL};
@@ -66,23 +37,36 @@ bool sn__heap_init(sn__heap *heap, const sn_allocator *hooks) {
     shelf->heap = heap;
     if (uv_mutex_init(&shelf->lock) != 0) return false;
   }
-  return true;
+  return uv_mutex_init(&heap->pages.lock) == 0;
 }
 
 void sn__heap_destroy(sn__heap *heap) {
   sn__heap_trim(heap);
   for (int i = 0; i < SN__SHELVES; i++) uv_mutex_destroy(&heap->shelves[i].lock);
+  uv_mutex_destroy(&heap->pages.lock);
+}
+
+/* AddressSanitizer watches only what the C library allocates. */
+static bool is_paged(const sn__heap *heap, size_t bytes) {
+#ifdef __SANITIZE_ADDRESS__
+  bytes = 0;
+#endif
+  return bytes >= SN__SMALLEST_PAGED && heap->hooks.allocate == default_allocate;
 }
 
 void *sn__system_alloc(sn__heap *heap, size_t bytes) {
   if (bytes > SIZE_MAX / 2) return NULL;
   atomic_fetch_add_explicit(&heap->system_allocations, 1, memory_order_relaxed);
+  if (is_paged(heap, bytes)) return sn__pages_take(&heap->pages, bytes);
   return heap->hooks.allocate(heap->hooks.user, bytes, SN__CACHE_LINE);
 }
 
 void sn__system_free(sn__heap *heap, void *block, size_t bytes) {
   SN__UNPOISON(block, bytes);
-  heap->hooks.release(heap->hooks.user, block, bytes);
+  if (is_paged(heap, bytes))
+    sn__pages_give(&heap->pages, block, bytes);
+  else
+    heap->hooks.release(heap->hooks.user, block, bytes);
 }
 
 /* Sizes step by a cache line at first, and then double. */
@@ -187,4 +171,5 @@ static void trim_shelf(sn__heap *heap, sn__shelf *shelf) {
 
 void sn__heap_trim(sn__heap *heap) {
   for (int i = 0; i < SN__SHELVES; i++) trim_shelf(heap, &heap->shelves[i]);
+  sn__pages_trim(&heap->pages);
 }

@@ -6,7 +6,7 @@
 #ifndef SN_SCHEDULER_HEAP_H
 #define SN_SCHEDULER_HEAP_H
 
-#include "scheduler/lock.h"
+#include "scheduler/pages.h"
 
 #include <sennet/runtime.h>
 #include <stdatomic.h>
@@ -29,6 +29,7 @@ typedef struct sn__shelf {
 
 typedef struct sn__heap {
   sn_allocator hooks;
+  sn__pages pages; /* in place of the default hooks, for all but small blocks */
   _Atomic uint64_t system_allocations;
   sn__shelf shelves[SN__SHELVES]; /* a record returns to the one that it came from */
 } sn__heap;
@@ -42,7 +43,7 @@ void sn__heap_destroy(sn__heap *heap);
 /* Gives the cached records back to the system. */
 void sn__heap_trim(sn__heap *heap);
 
-/* Straight from the hooks, aligned to a cache line. */
+/* Straight from the hooks or the pages, aligned to a cache line. */
 void *sn__system_alloc(sn__heap *heap, size_t bytes);
 void sn__system_free(sn__heap *heap, void *block, size_t bytes);
 

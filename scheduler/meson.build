@@ -5,6 +5,7 @@ sources += files(
   'graph.c',
   'heap.c',
   'order.c',
+  'pages.c',
   'pool.c',
   'queue.c',
   'ready.c',

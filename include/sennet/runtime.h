@@ -40,7 +40,7 @@ typedef struct sn_runtime_options {
   /* A new scope is refused with SN_ERROR_WOULD_BLOCK while this many of its priority or higher are
    * unfinished, open ones included. So background work cannot crowd out urgent work. No bound by default. */
   size_t max_scopes;
-  /* The C library's allocator by default. */
+  /* By default, the C library's allocator for small blocks, and huge pages for the others. */
   const sn_allocator *allocator;
   /* "baseline", "avx2", "avx512" or "neon". By default the environment's SENNET_ISA, or else the best that
    * the CPU has. */
