@@ -55,8 +55,9 @@ static int64_t block_size(int64_t count, int64_t limit, int64_t step) {
   return sn__min(count, sn__round_up(sn__even_size(count, limit), step));
 }
 
-/* Threads share out the panels, so that each streams only its own weights, and share out the rows as well
- * only where there are many rows or few panels. The packed kernel's bits do not depend on this. */
+/* Where there are enough rows each thread gets its own, which then stay in its cache from one op to the next.
+ * Otherwise threads share out the panels, and each streams only its own weights. The packed kernel's bits do
+ * not depend on this. */
 static double cut_packed(const sn__op *op, sn__product *p) {
   const bool thin = p->depth * p->columns <= 16 * 1024;
   p->column_step = p->layout.panel * (p->rows == 1 ? SN__GEMM_ROW_PANELS : 1);
@@ -65,8 +66,10 @@ static double cut_packed(const sn__op *op, sn__product *p) {
   const int64_t affordable = UNIT_CYCLES * 16 / (p->depth * sn__min(p->column_step, p->columns));
   int64_t limit = sn__min(affordable, (thin ? 2 : 6) * SN__GEMM_ROW_STEP);
   if (op->threads > 1) limit = sn__min(limit, sn__ceil_div(p->rows, sn__ceil_div(2 * op->threads, others)));
-  p->row_step =
-      block_size(p->rows, sn__max(limit, SN__GEMM_ROW_STEP), thin ? SN__GEMM_ROW_STEP : WIDE_TILE_ROWS);
+  int64_t blocks = sn__ceil_div(p->rows, sn__max(limit, SN__GEMM_ROW_STEP));
+  if (p->batches == 1 && p->rows >= 2 * SN__GEMM_ROW_STEP * op->threads)
+    blocks = sn__round_up(blocks, op->threads);
+  p->row_step = block_size(p->rows, sn__ceil_div(p->rows, blocks), thin ? SN__GEMM_ROW_STEP : WIDE_TILE_ROWS);
   p->depth_step = p->depth;
   return sn__gemm_cycles(&p->layout, p->row_step, sn__min(p->column_step, p->columns));
 }
