@@ -1,6 +1,9 @@
 #include "kernels/gemm/gemm.h"
 #include "kernels/simd/activation.h"
+#include "kernels/simd/pixels.h"
 #include "memory/shape.h"
+
+#include <math.h>
 
 /* A slab of A has about SLAB floats, and stays in L2 while the panels of B pass through. A B of up to SMALL_B
  * floats stays in the cache itself, and then fewer rows at a time keep A and C in L1. */
@@ -67,14 +70,19 @@ static bool is_clamp(const sn__epilogue *epilogue, sn__gemm_block *block) {
          sn__activation_is_clamp(epilogue->activation, &block->low, &block->high);
 }
 
-/* The last step of the epilogue, on a block whose first column is `column`. */
-static void activate(sn__isa isa, const sn__epilogue *epilogue, float *block, int64_t stride, int64_t rows,
-                     int64_t column, int64_t columns) {
+/* The steps of the epilogue that the microkernel has left, on a block whose first column is `column`. */
+static void activate(sn__isa isa, const sn__epilogue *epilogue, bool clamped, float *block, int64_t stride,
+                     int64_t rows, int64_t column, int64_t columns) {
   const sn__activation_kernels *kernels = sn__activation_kernels_for(isa);
   if (epilogue->slope)
     kernels->prelu(block, epilogue->slope + column, rows, columns, stride);
-  else
+  else if (!clamped)
     sn__activate(kernels, epilogue->activation, block, rows, columns, stride);
+  if (!epilogue->after) return;
+  const float *scale = epilogue->after + column;
+  sn__pixel_kernels_for(isa)->affine(block, &(sn__pixel_affine){rows, columns, block, stride, stride, scale,
+                                                                scale + epilogue->after_stride, -INFINITY,
+                                                                INFINITY});
 }
 
 /* Some rows and some of the depth, for all of a task's columns. */
@@ -111,8 +119,8 @@ static void look_ahead(const sn__gemm_task *task, const sn__gemm_kernels *kernel
 }
 
 static void activate_columns(const sn__gemm_task *task, const slab *s, int64_t column, int64_t columns) {
-  activate((sn__isa)task->layout->activation_isa, &task->epilogue, task->c + s->row * task->c_stride + column,
-           task->c_stride, s->block.rows, column, columns);
+  activate((sn__isa)task->layout->activation_isa, &task->epilogue, s->block.clamps,
+           task->c + s->row * task->c_stride + column, task->c_stride, s->block.rows, column, columns);
 }
 
 static void multiply_slab(const sn__gemm_task *task, slab *s) {
@@ -161,7 +169,8 @@ void sn__gemm(const sn__gemm_task *task) {
   s.thin = sn__min(row_step, task->rows) * (task->end - task->begin) <= L1_FLOATS;
   const bool clamps = is_clamp(&task->epilogue, &s.block);
   const bool activates =
-      !clamps && (task->epilogue.slope || task->epilogue.activation.op != SN_UNARY_IDENTITY);
+      task->epilogue.after ||
+      (!clamps && (task->epilogue.slope || task->epilogue.activation.op != SN_UNARY_IDENTITY));
   for (s.row = 0; s.row < task->rows; s.row += row_step) {
     s.block.rows = sn__min(row_step, task->rows - s.row);
     if (a->row_offsets) s.block.a.row_offsets = a->row_offsets + s.row;
@@ -211,5 +220,5 @@ void sn__epilogue_apply(sn__isa isa, const sn__epilogue *epilogue, float *c, int
     block.addend = j < residual_end ? epilogue->residual + j : NULL;
     if (block.bias || block.addend || block.clamps) sn__gemm_kernels_for(isa)->finish(&block);
   }
-  if (!block.clamps) activate(isa, epilogue, c + begin, c_stride, rows, begin, end - begin);
+  activate(isa, epilogue, block.clamps, c + begin, c_stride, rows, begin, end - begin);
 }

@@ -52,6 +52,10 @@ typedef struct sn__epilogue {
   int64_t residual_stride;
   sn_activation activation;
   const float *slope; /* PRelu's, one for each column, in place of the activation */
+  /* A factor for each column, and `after_stride` floats on, a term to add. sn__epilogue_part leaves it out.
+   */
+  const float *after;
+  int64_t after_stride;
   /* The columns that the residual has, if not all. Only sn__gemm and sn__epilogue_apply take it. */
   int64_t residual_columns;
 } sn__epilogue;

@@ -61,7 +61,7 @@ INLINE vf affine_vector(const sn__pixel_affine *a, const float *from, int64_t c,
 static void affine(float *to, const sn__pixel_affine *shared) {
   const sn__pixel_affine a = *shared;
   const float *from = a.from;
-  for (int64_t i = 0; i < a.pixels; i++, to += a.channels, from += a.from_stride) {
+  for (int64_t i = 0; i < a.pixels; i++, to += a.to_stride, from += a.from_stride) {
     int64_t c = 0;
     for (; c + LANES <= a.channels; c += LANES) {
       __builtin_prefetch(from + 2 * a.from_stride + c); /* the hardware loses track of rows that lie apart */

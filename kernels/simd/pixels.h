@@ -21,14 +21,14 @@ typedef struct sn__pixel_sum {
 typedef struct sn__pixel_affine {
   int64_t pixels, channels;
   const float *from;
-  int64_t from_stride;
+  int64_t to_stride, from_stride;
   const float *scale, *shift; /* the shift may be NULL */
   float low, high;
 } sn__pixel_affine;
 
 typedef struct sn__pixel_kernels {
   void (*sum)(const sn__pixel_sum *sum);
-  void (*affine)(float *to, const sn__pixel_affine *affine); /* `to` is dense */
+  void (*affine)(float *to, const sn__pixel_affine *affine); /* `to` may be `from` */
 } sn__pixel_kernels;
 
 SN__DECLARE_KERNELS(sn__pixel_kernels);

@@ -1,6 +1,7 @@
 /* Moves what follows a convolution, a matmul or a normalisation into it: a constant scale or offset for each
  * channel, which is how batch norm arrives; a residual; and an activation. Those apply in that order, so an
- * op that already has a later one takes no earlier one. */
+ * op that already has a later one takes no earlier one. A convolution also takes scales and offsets after its
+ * activation. */
 #include "kernels/ops/conv/conv.h"
 #include "kernels/ops/linear/linear.h"
 #include "kernels/ops/movement/movement.h"
@@ -180,6 +181,19 @@ static sn_tensor *with_binary(draft *d, sn_binary_op code, sn_tensor *x, bool co
   return fused ? fused : with_residual(d, x);
 }
 
+/* For a convolution that has its activation. */
+static sn_tensor *with_last_scale(draft *d, sn_binary_op code, sn_tensor *x) {
+  sn_scope *scope = &d->graph->scope;
+  sn_tensor *values = code == SN_BINARY_MUL || code == SN_BINARY_ADD ? per_channel(d, x) : NULL;
+  if (!values) return NULL;
+  sn_tensor *ones = sn_constant(scope, SN_F32, SN_SHAPE(2, 1), (const float[]){1, 0});
+  sn_tensor *rows = d->in[SN__CONV_AFTER] ? d->in[SN__CONV_AFTER] : ones;
+  if (code == SN_BINARY_ADD)
+    values = sn_mul(scope, values, sn_constant(scope, SN_F32, SN_SHAPE(2, 1), (const float[]){0, 1}));
+  d->in[SN__CONV_AFTER] = sn_binary(scope, code, rows, values);
+  return submit(d);
+}
+
 /* A matmul reads transposed operands as they are, and layer norm adds a residual on its way in. */
 static sn_tensor *with_prologue(draft *d) {
   bool changed = false;
@@ -211,8 +225,12 @@ static sn_tensor *fused(sn__graph *graph, sn__node *node) {
   if (node->op->cls != &sn__binary_class) return NULL;
   sn_binary_op code = *(const sn_binary_op *)node->op->params;
   sn_tensor *result = NULL;
-  for (int side = 0; !result && side < 2 && sn__as_binary(node, code); side++)
-    if (open_producer(graph, node->in[side], &d)) result = with_binary(&d, code, node->in[!side], side == 0);
+  for (int side = 0; !result && side < 2 && sn__as_binary(node, code); side++) {
+    if (open_producer(graph, node->in[side], &d))
+      result = with_binary(&d, code, node->in[!side], side == 0);
+    else if (open_draft(graph, sn__sole_producer(graph, node->in[side], NULL), &d) && is_conv(&d))
+      result = with_last_scale(&d, code, node->in[!side]);
+  }
   return result;
 }
 

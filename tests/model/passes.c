@@ -229,12 +229,18 @@ TEST(a_constant_along_another_axis_is_not_taken_for_channels) {
   }
 }
 
-TEST(nothing_fuses_past_an_activation_or_into_a_shared_result) {
+TEST(only_scales_and_offsets_fuse_past_an_activation_and_nothing_into_a_shared_result) {
   onnx_graph *g = with_conv();
   add_scalar(g, "minus", -2);
   onnx_node(g, "Relu", "c", "r", "");
   onnx_node(g, "Mul", "r,minus", "y", "");
-  expect_jobs(g, "y", "conv mul transpose");
+  onnx_constant(g, "k", noise(SN_SHAPE(8, 1, 1)));
+  onnx_node(g, "Add", "k,y", "shifted", "");
+  onnx_node(g, "Mul", "shifted,k", "scaled", "");
+  onnx_node(g, "Relu", "scaled", "again", "");
+  expect_jobs(g, "y", "conv transpose");
+  expect_jobs(g, "again", "conv relu transpose");
+  expect_job(g, "y,r", "mul");
   expect_job(g, "r,c", "relu");
 }
 

@@ -200,6 +200,14 @@ static void convolve_wide(builder *b, value x) {
   add_conv(b->graph, x->name, result(b, shape), x->shape.dims[1], shape.dims[1], 1 + 2 * random_int(0, 1));
 }
 
+/* As Keras orders them: a convolution, its activation, and then batch norm. */
+static void convolve_and_normalise(builder *b, value x) {
+  if (b->count + 3 > MOST_VALUES) return;
+  (random_int(0, 1) ? convolve_wide : convolve_depthwise)(b, x);
+  activate(b, &b->values[b->count - 1]);
+  normalise(b, &b->values[b->count - 1]);
+}
+
 typedef void (*step_fn)(builder *b, value x);
 
 static void check_random_graphs(const step_fn *steps, int64_t step_count) {
@@ -219,10 +227,22 @@ static void check_random_graphs(const step_fn *steps, int64_t step_count) {
 }
 
 TEST(random_graphs_of_joined_and_split_channels_agree_with_the_passes_on_and_off) {
-  static const step_fn steps[] = {convolve_wide, convolve_wide, convolve_wide, convolve_depthwise,
-                                  join_channels, join_channels, join_channels, halve_channels,
-                                  combine,       combine,       activate,      pool,
-                                  normalise,     gate_by_mean,  pad_or_slice};
+  static const step_fn steps[] = {convolve_wide,
+                                  convolve_wide,
+                                  convolve_wide,
+                                  convolve_depthwise,
+                                  join_channels,
+                                  join_channels,
+                                  join_channels,
+                                  halve_channels,
+                                  convolve_and_normalise,
+                                  combine,
+                                  combine,
+                                  activate,
+                                  pool,
+                                  normalise,
+                                  gate_by_mean,
+                                  pad_or_slice};
   check_random_graphs(steps, COUNT_OF(steps));
 }
 

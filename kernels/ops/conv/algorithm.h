@@ -56,7 +56,11 @@ static inline bool sn__is_pointwise(const sn__geometry *g) {
 bool sn__conv_plan_direct(sn__op *op, sn__conv *conv);
 bool sn__conv_plan_depthwise(sn__op *op, sn__conv *conv);
 bool sn__conv_plan_transposed(sn__op *op, sn__conv *conv);
+bool sn__conv_plan_disjoint(sn__op *op, sn__conv *conv);
 bool sn__conv_plan_winograd(sn__op *op, sn__conv *conv, sn__winograd_form form);
+
+/* Whether a transposed convolution suits sn__conv_plan_disjoint. */
+bool sn__conv_is_disjoint(const sn__conv *conv);
 
 /* Whether Winograd's algorithm pays, and if so in which form. */
 bool sn__conv_winograd_pays(const sn__conv *conv, bool constant_weights, sn__winograd_form *form);
@@ -70,6 +74,7 @@ static inline sn__epilogue sn__conv_epilogue_at(const sn__conv_data *data, int64
   sn__epilogue epilogue = data->epilogue;
   if (epilogue.bias) epilogue.bias += channel;
   if (epilogue.slope) epilogue.slope += channel;
+  if (epilogue.after) epilogue.after += channel;
   epilogue.residual_columns -= channel;
   epilogue.residual =
       epilogue.residual_columns > 0 ? epilogue.residual + pixel * epilogue.residual_stride + channel : NULL;

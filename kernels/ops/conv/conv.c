@@ -10,7 +10,7 @@
 enum { UNIT = 64 };
 
 bool sn__conv_only_clamps(const sn__epilogue *epilogue, float *low, float *high) {
-  if (!epilogue->residual && !epilogue->slope)
+  if (!epilogue->residual && !epilogue->slope && !epilogue->after)
     return sn__activation_is_clamp(epilogue->activation, low, high);
   *low = -INFINITY;
   *high = INFINITY;
@@ -23,7 +23,7 @@ void sn__conv_finish(const sn__conv *conv, const sn__conv_data *data, int64_t pi
   epilogue.bias = NULL;
   float *y = data->y + pixel * data->pitch;
   /* Dense pixels that all get the same treatment are one long row, which fills the vectors. */
-  if (channels.end - channels.begin == data->pitch && !epilogue.slope &&
+  if (channels.end - channels.begin == data->pitch && !epilogue.slope && !epilogue.after &&
       (!epilogue.residual ||
        (epilogue.residual_stride == data->pitch && epilogue.residual_columns == data->pitch))) {
     epilogue.residual_columns = 0;
@@ -96,7 +96,8 @@ static bool plan_algorithm(sn__op *op, sn__conv *conv, bool transposed) {
   drop_idle_axes(&conv->geometry);
   const bool evenly_spaced =
       conv->group_out == 1 || conv->weights.group == conv->group_out * conv->weights.out;
-  if (transposed && !untranspose(conv)) return sn__conv_plan_transposed(op, conv);
+  if (transposed && !untranspose(conv))
+    return sn__conv_is_disjoint(conv) ? sn__conv_plan_disjoint(op, conv) : sn__conv_plan_transposed(op, conv);
   if (conv->groups > 1 && conv->group_in == 1 && conv->group_out < 8 && evenly_spaced)
     return sn__conv_plan_depthwise(op, conv);
   sn__winograd_form form;
@@ -161,14 +162,19 @@ static void run(const sn__tile *tile) {
                        op->takes_pitch ? op->in[SN__CONV_RESIDUAL].pitch : conv->residual_channels,
                    .residual_columns = conv->residual_channels,
                    .activation = ((const sn__conv_params *)op->params)->activation,
-                   .slope = tile->in[SN__CONV_SLOPE]}};
+                   .slope = tile->in[SN__CONV_SLOPE],
+                   .after = tile->in[SN__CONV_AFTER],
+                   .after_stride = conv->out_channels}};
   if (tile->stage == conv->transpose_stage)
     transpose_result(conv, data.y, tile);
   else
     conv->run(conv, &data, tile);
 }
 
-enum { OPTIONAL_INPUTS = SN__BIT(SN__CONV_BIAS) | SN__BIT(SN__CONV_RESIDUAL) | SN__BIT(SN__CONV_SLOPE) };
+enum {
+  OPTIONAL_INPUTS =
+      SN__BIT(SN__CONV_BIAS) | SN__BIT(SN__CONV_RESIDUAL) | SN__BIT(SN__CONV_SLOPE) | SN__BIT(SN__CONV_AFTER)
+};
 
 const sn__op_class sn__conv_class = {.name = "conv",
                                      .flags = SN__OP_WIDENS,
@@ -208,7 +214,7 @@ static sn_tensor *submit(sn_scope *scope, const sn__op_class *cls, sn_tensor *x,
     params.output_padding[i] = o.output_padding[i];
     params.output_size[i] = o.output_size[i];
   }
-  return sn__submit(scope, cls, &params, sizeof params, SN__INPUTS(x, w, bias, o.residual, o.slope));
+  return sn__submit(scope, cls, &params, sizeof params, SN__INPUTS(x, w, bias, o.residual, o.slope, NULL));
 }
 
 sn_tensor *sn_conv(sn_scope *scope, sn_tensor *x, sn_tensor *w, sn_tensor *bias, const sn_window *window,

@@ -8,11 +8,20 @@
 
 /* The inputs, of which all but the first two may be NULL, but are always there:
  *
- *   result = activation or PRelu (convolve(x, w) + bias + residual)
+ *   result = activation or PRelu (convolve(x, w) + bias + residual) * after[0] + after[1]
  *
- * The bias and the slope are vectors with one element for each output channel. The residual has the result's
- * layout and shape, but may have fewer channels, and the rest count as zeros. */
-enum { SN__CONV_X, SN__CONV_W, SN__CONV_BIAS, SN__CONV_RESIDUAL, SN__CONV_SLOPE, SN__CONV_INPUTS };
+ * The bias and the slope are vectors with one element for each output channel, and `after` is two such rows.
+ * The residual has the result's layout and shape, but may have fewer channels, and the rest count as zeros.
+ */
+enum {
+  SN__CONV_X,
+  SN__CONV_W,
+  SN__CONV_BIAS,
+  SN__CONV_RESIDUAL,
+  SN__CONV_SLOPE,
+  SN__CONV_AFTER,
+  SN__CONV_INPUTS
+};
 
 /* sn__conv_class may have two more inputs, for a prologue: x becomes input_activation(x * scale + shift). The
  * scale has a factor for each channel, or for each image and channel. The shift has a term for each channel,

@@ -110,6 +110,8 @@ bool sn__conv_plan_depthwise(sn__op *op, sn__conv *conv) {
   /* A small plane stays whole, and splits by channels as the product before it did. */
   const bool by_channels = !stages && g->out_pixels <= SMALL_PLANE;
   int64_t pixels = sn__max((int64_t)(UNIT_CYCLES / pixel_cycles), sn__min(MIN_ROWS * width, 512));
+  if (g->batch < op->threads && pixel_cycles * (double)g->out_pixels > 2 * UNIT_CYCLES)
+    pixels = sn__min(pixels, sn__ceil_div(g->out_pixels, op->threads));
   *d = (depthwise){.bands = sn__bands_cut(conv, by_channels ? SMALL_PLANE : pixels, op->threads)};
   if (stages) sn__bands_stage(&d->bands, g, channels);
   describe_rows(conv, d);

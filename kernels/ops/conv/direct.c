@@ -74,8 +74,8 @@ static int64_t band_pixels(const sn__conv *conv, const direct *d, int threads) {
   /* A small plane stays whole, unless its panels cannot be shared out evenly. */
   const int64_t pieces = g->batch * conv->groups * sn__panel_count(&d->layout);
   const bool uneven = pieces % threads && pieces < 8 * threads;
-  return pixels >= (uneven ? 1 : 4) * step * threads ? sn__min(fitting, sn__ceil_div(pixels, threads))
-                                                     : fitting;
+  const int64_t fewest = pieces < threads ? step / 2 : uneven ? step : 4 * step;
+  return pixels >= fewest * threads ? sn__min(fitting, sn__ceil_div(pixels, threads)) : fitting;
 }
 
 static void cut_units(sn__op *op, const sn__conv *conv, direct *d) {
@@ -141,6 +141,7 @@ static void stage_prologue(const sn__conv *conv, const sn__conv_data *data, cons
                              .channels = conv->group_in,
                              .from = data->x + band->pixel * conv->pixel_stride,
                              .from_stride = conv->pixel_stride,
+                             .to_stride = conv->group_in,
                              .scale = data->scale + band->image * conv->scale_stride,
                              .shift = data->shift};
   sn__activation_is_clamp(clamp, &affine.low, &affine.high);

@@ -2,7 +2,7 @@
 #include "kernels/simd/activation.h"
 
 static bool check_types(sn__op *op) {
-  static const char *const names[SN__CONV_INPUTS] = {"x", "w", "bias", "residual", "slope"};
+  static const char *const names[SN__CONV_INPUTS] = {"x", "w", "bias", "residual", "slope", "the last scale"};
   for (int i = 0; i < SN__CONV_INPUTS; i++)
     if (!sn__op_expect_type(op, i, names[i], SN__SINGLES)) return false;
   return true;
@@ -150,6 +150,9 @@ bool sn__conv_check(sn__op *op, bool transposed, sn__conv *conv) {
       !check_vector(op, SN__CONV_SLOPE, "slope", conv->out_channels) ||
       !check_residual(op, p->output_layout, conv))
     return false;
+  if (op->in[SN__CONV_AFTER].dtype &&
+      !sn__shape_equal(&op->in[SN__CONV_AFTER].shape, &SN_SHAPE(2, conv->out_channels)))
+    return sn__reject(op, SN_ERROR_SHAPE, "the last scale does not fit the result");
   const bool planar = p->input_layout == SN_NCHW && g->channels > 1 && g->in_pixels > 1;
   conv->isa = op->isa;
   conv->fill = p->fill;

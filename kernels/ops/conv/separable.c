@@ -102,7 +102,9 @@ static sn__epilogue epilogue_of(const sn__tile *tile, sn__separable_step step) {
                         .residual_stride = residual->pitch,
                         .residual_columns = columns,
                         .activation = ((const sn__separable_params *)tile->op->params)->activations[step],
-                        .slope = tile->in[input_of(step, SN__CONV_SLOPE)]};
+                        .slope = tile->in[input_of(step, SN__CONV_SLOPE)],
+                        .after = tile->in[input_of(step, SN__CONV_AFTER)],
+                        .after_stride = tile->op->in[input_of(step, SN__CONV_W)].shape.dims[0]};
 }
 
 /* The floats of scratch before the filtered rows, and before the list of rows. */
@@ -160,6 +162,7 @@ static bool step_fits(const sn__op *op, sn__separable_step step, int64_t depth) 
          has_shape(op, input_of(step, SN__CONV_W), filters) &&
          has_shape(op, input_of(step, SN__CONV_BIAS), SN_SHAPE(dims[0])) &&
          has_shape(op, input_of(step, SN__CONV_SLOPE), SN_SHAPE(dims[0])) &&
+         has_shape(op, input_of(step, SN__CONV_AFTER), SN_SHAPE(2, dims[0])) &&
          (step == SN__PROJECT || !op->in[input_of(step, SN__CONV_RESIDUAL)].dtype);
 }
 

@@ -111,6 +111,18 @@ TEST_EACH_ISA(winograd_with_stride_2_covers_ragged_tiles_and_channels) {
   }
 }
 
+TEST_EACH_ISA(transposed_with_a_kernel_of_its_stride_matches_the_reference) {
+  for (int round = 0; round < 18; round++) {
+    const int rank = 1 + round % 3;
+    sn_shape x = random_shape(rank + 2, rank + 2, 1, 3), kernel = random_shape(rank, rank, 1, 3);
+    x.dims[1] = random_int(1, 9);
+    x.dims[rank + 1] = random_int(24, rank == 1 ? 300 : 30);
+    layer l = layer_of(true, x, random_int(8, 20), kernel, 1);
+    for (int i = 0; i < rank; i++) l.window.strides[i] = kernel.dims[i];
+    layer_check(l);
+  }
+}
+
 TEST_EACH_ISA(transposed_matches_the_reference) {
   for (int round = 0; round < 150; round++) {
     const bool depthwise = round % 4 == 0;

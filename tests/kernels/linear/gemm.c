@@ -133,7 +133,7 @@ TEST(the_epilogue_alone_keeps_to_its_columns) {
                             STRIDE,
                             {end % 2 ? SN_UNARY_RELU : SN_UNARY_IDENTITY},
                             end % 2 ? NULL : operands + STRIDE,
-                            end % 3 ? STRIDE : 21};
+                            .residual_columns = end % 3 ? STRIDE : 21};
     memcpy(before, c, sizeof before);
     sn__epilogue_apply(isa, &e, c, STRIDE, ROWS, BEGIN, end);
     for (int i = 0; i < ROWS * STRIDE; i++) {
