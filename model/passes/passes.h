@@ -1,5 +1,5 @@
-/* The rewrite passes. Each is a function for sn__graph_rewrite, in a file of its own, with one line in
- * passes.c. A pass must leave results as they were, up to rounding. */
+/* The rewrite passes. Each but the last is a function for sn__graph_rewrite, in a file of its own, with one
+ * line in passes.c. A pass must leave results as they were, up to rounding. */
 #ifndef SN_MODEL_PASSES_PASSES_H
 #define SN_MODEL_PASSES_PASSES_H
 
