@@ -133,6 +133,14 @@ class Verbs(Case):
         for verb in ("run", "bench", "inspect", "check"):
             self.assertIn(f"Usage: sennet {verb}", self.sennet(verb, "--help"))
 
+    def test_a_seed_may_be_0_and_a_count_may_not(self):
+        self.write("m.onnx", model({"x": (F32, [4])}, "RandomUniformLike"))
+        np.save(self.folder / "x.npy", np.zeros(4, np.float32))
+        self.assertEqual(
+            self.sennet("run", "m.onnx", "-i", "x.npy", "--seed", "0"), self.sennet("run", "m.onnx", "-i", "x.npy")
+        )
+        self.assertIn("--runs", self.sennet("bench", "m.onnx", "--runs", "0", status=2))
+
     def test_bench_takes_a_shape_however_it_is_typed(self):
         self.write("m.onnx", model({"x": (F32, ["n", "c", 4])}, "Relu"))
         for shape in ("2x3x4", "x=2,3,4", "[2, 3, 4]", "2×3×4"):

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum flag_kind { SWITCH, WORD, WORDS, COUNT, CHANNELS } flag_kind;
+typedef enum flag_kind { SWITCH, WORD, WORDS, COUNT, NUMBER, CHANNELS } flag_kind;
 
 #define FIELD(name) offsetof(arguments, name)
 static const struct flag {
@@ -20,7 +20,7 @@ static const struct flag {
     {"--output", "-o", "DIR", RUN, WORD, FIELD(output_folder), "write DIR/output_0.npy and so on"},
     {"--top", NULL, "K", RUN, COUNT, FIELD(top), "list the K highest classes of the first output"},
     {"--labels", NULL, "FILE", RUN, WORD, FIELD(labels), "the classes' names, one on each line"},
-    {"--seed", NULL, "N", RUN, COUNT, FIELD(seed), "for the model's random operators"},
+    {"--seed", NULL, "N", RUN, NUMBER, FIELD(seed), "for the model's random operators"},
     {"--shape", NULL, "[NAME=]1x3x224x224", RUN | BENCH, WORDS, FIELD(shapes),
      "the shape of a random input or an image; open sizes default to 1, or the image's"},
     {"--scale", NULL, "S[,S,S]", RUN | BENCH, CHANNELS, FIELD(scale),
@@ -81,6 +81,7 @@ static bool parse_channels(const char *words, channel_values *channels) {
 
 static bool set_flag(const struct flag *flag, const char *value, arguments *args, sn_error *error) {
   void *field = (char *)args + flag->field;
+  const int least = flag->kind == COUNT;
   char *end;
   switch (flag->kind) {
   case SWITCH: *(bool *)field = true; break;
@@ -90,10 +91,11 @@ static bool set_flag(const struct flag *flag, const char *value, arguments *args
     return parse_channels(value, field) ||
            fail(error, "%s takes 1 to 4 numbers between commas, not \"%s\"", flag->name, value);
   case COUNT:
+  case NUMBER:
     errno = 0;
     *(long *)field = strtol(value, &end, 10);
-    if (errno || *end || *(long *)field < 1 || *(long *)field > INT32_MAX)
-      return fail(error, "%s takes a whole number from 1, not \"%s\"", flag->name, value);
+    if (errno || end == value || *end || *(long *)field < least || *(long *)field > INT32_MAX)
+      return fail(error, "%s takes a whole number from %d, not \"%s\"", flag->name, least, value);
   }
   return true;
 }
