@@ -9,25 +9,31 @@ static void free_runtime(sn__pool *pool) {
   uv_mutex_destroy(&runtime->attachment_lock);
   sn__storage_destroy(&runtime->storage);
   sn__pool_free(pool);
-  hooks.release(hooks.user, runtime, sizeof *runtime);
+  hooks.release(runtime, sizeof *runtime, SN__CACHE_LINE, hooks.user);
 }
 
-static sn_status settle_options(sn_runtime_options *options, sn_error *error) {
-  if (options->threads < 0 || options->threads > SN__MAX_THREADS)
+static sn_status settle_threads(int *threads, sn_error *error) {
+  if (*threads < 0 || *threads > SN__MAX_THREADS)
     return sn__error(error, SN_ERROR_ARGUMENT,
-                     "threads is %d, and must be from 1 to %d, or 0 for the default", options->threads,
+                     "threads is %d, and must be from 1 to %d, or 0 for the default", *threads,
                      SN__MAX_THREADS);
-  if (options->allocator && (!options->allocator->allocate || !options->allocator->release))
-    return sn__error(error, SN_ERROR_ARGUMENT, "an allocator needs both of its hooks");
-  if (options->threads == 0) options->threads = sn__available_cpus();
-  if (!options->allocator) options->allocator = &sn__default_allocator;
+  if (*threads == 0) *threads = sn__available_cpus();
   return SN_OK;
 }
 
+static bool read_allocator(sn_allocator *hooks, const sn_allocator *given, sn_error *error) {
+  if (!sn__read_options(hooks, sizeof *hooks, given ? given : &sn__default_allocator, error)) return false;
+  if (hooks->allocate && hooks->release) return true;
+  sn__error(error, SN_ERROR_ARGUMENT, "an allocator needs both of its hooks");
+  return false;
+}
+
 sn_runtime *sn__runtime_create(sn_runtime_options options, sn_error *error) {
-  if (settle_options(&options, error) != SN_OK) return NULL;
-  const sn_allocator *hooks = options.allocator;
-  sn_runtime *runtime = hooks->allocate(hooks->user, sizeof *runtime, SN__CACHE_LINE);
+  sn_allocator hooks;
+  if (settle_threads(&options.threads, error) != SN_OK || !read_allocator(&hooks, options.allocator, error))
+    return NULL;
+  options.allocator = &hooks;
+  sn_runtime *runtime = hooks.allocate(sizeof *runtime, SN__CACHE_LINE, hooks.user);
   if (!runtime) {
     sn__failure_report(&sn__out_of_memory, error);
     return NULL;
@@ -41,7 +47,7 @@ sn_runtime *sn__runtime_create(sn_runtime_options options, sn_error *error) {
     sn__trace_add_counter(&runtime->pool.trace, "live bytes", &runtime->storage.live);
     return runtime;
   }
-  hooks->release(hooks->user, runtime, sizeof *runtime);
+  hooks.release(runtime, sizeof *runtime, SN__CACHE_LINE, hooks.user);
   return NULL;
 }
 

@@ -17,19 +17,20 @@ typedef struct sn__record {
 enum { HEADER = 16, FINE_CLASSES = 16, LARGEST_FINE = FINE_CLASSES * SN__CACHE_LINE };
 #define LARGEST_CACHED ((size_t)LARGEST_FINE << (SN__RECORD_CLASSES - FINE_CLASSES))
 
-static void *default_allocate(void *user, size_t bytes, size_t alignment) {
+static void *default_allocate(size_t bytes, size_t alignment, void *user) {
   (void)user;
   void *block = NULL;
   return posix_memalign(&block, alignment, bytes) == 0 ? block : NULL;
 }
 
-static void default_release(void *user, void *block, size_t bytes) {
-  (void)user;
+static void default_release(void *block, size_t bytes, size_t alignment, void *user) {
   (void)bytes;
+  (void)alignment;
+  (void)user;
   free(block);
 }
 
-const sn_allocator sn__default_allocator = {default_allocate, default_release, NULL};
+const sn_allocator sn__default_allocator = {sizeof(sn_allocator), default_allocate, default_release};
 
 bool sn__heap_init(sn__heap *heap, const sn_allocator *hooks) {
   heap->hooks = *hooks;
@@ -58,7 +59,7 @@ void *sn__system_alloc(sn__heap *heap, size_t bytes) {
   if (bytes > SIZE_MAX / 2) return NULL;
   atomic_fetch_add_explicit(&heap->system_allocations, 1, memory_order_relaxed);
   if (is_paged(heap, bytes)) return sn__pages_take(&heap->pages, bytes);
-  return heap->hooks.allocate(heap->hooks.user, bytes, SN__CACHE_LINE);
+  return heap->hooks.allocate(bytes, SN__CACHE_LINE, heap->hooks.user);
 }
 
 void sn__system_free(sn__heap *heap, void *block, size_t bytes) {
@@ -66,7 +67,7 @@ void sn__system_free(sn__heap *heap, void *block, size_t bytes) {
   if (is_paged(heap, bytes))
     sn__pages_give(&heap->pages, block, bytes);
   else
-    heap->hooks.release(heap->hooks.user, block, bytes);
+    heap->hooks.release(block, bytes, SN__CACHE_LINE, heap->hooks.user);
 }
 
 /* Sizes step by a cache line at first, and then double. */

@@ -2,11 +2,13 @@
  *
  * These rules hold for every function, unless its comment says otherwise.
  *
- * Ownership.  Handles are opaque and reference-counted. A function borrows its arguments, and copies data,
- *             names, shapes and options before it returns. Retain and release accept NULL.
+ * Ownership.  Handles are opaque. A function borrows its arguments, and copies data, names, shapes and
+ *             options before it returns. Retain and release accept NULL.
  * Blocking.   No function waits for compute. The few that can are marked "Blocks".
  * Threads.    Any thread may call any function, and so may a job or a callback. A scope belongs to one
- *             thread at a time. */
+ *             thread at a time.
+ * Versions.   Later versions may add values to any enum, so treat an unknown status as an error. They may
+ *             also reword messages and the trace's texts, tune defaults, and round results differently. */
 #ifndef SENNET_BASE_H
 #define SENNET_BASE_H
 

@@ -1,7 +1,7 @@
 /* A fence: the promise that some work will finish, and then how it went.
  *
  * Its status is SN_PENDING at first and changes once: to SN_OK, to SN_CANCELLED or to an error. A function
- * that returns a fence gives the caller a reference, and never returns NULL: when it fails, the fence has
+ * that makes a fence gives the caller a reference, and never returns NULL: when it fails, the fence has
  * failed too. See <sennet/queue.h> and <sennet/uv.h> to receive completions on an event loop. */
 #ifndef SENNET_FENCE_H
 #define SENNET_FENCE_H
@@ -32,7 +32,8 @@ SN_API const char *sn_fence_message(const sn_fence *fence);
  * Cancelling a finished scope, or a snapshot of a tensor's fence, does nothing. */
 SN_API void sn_fence_cancel(sn_fence *fence);
 
-/* A fence that is done when all of `fences` are, with the first failure among them. */
+/* A fence that is done when all of `fences` are, with the first failure among them. They must belong to
+ * one runtime. */
 SN_API sn_fence *sn_fence_all(sn_fence *const *fences, size_t count);
 
 /* Counts the finished and the known jobs of the scope behind a fence. Both only grow: a model's jobs become
@@ -44,7 +45,8 @@ typedef void (*sn_done_fn)(sn_fence *fence, void *user);
 
 /* Calls `callback` exactly once when the fence is done, on a worker or a driving thread, and never inside
  * this call. It may submit work but not wait, and a wait on the fence may return before it has run. The
- * caller may release the fence at once. On any result but SN_OK, there will be no call. */
+ * caller may release the fence at once. On any result but SN_OK, there will be no call. A thread that
+ * destroys the runtime drives it too, and afterwards the result is SN_CANCELLED. */
 SN_API sn_status sn_fence_on_done(sn_fence *fence, sn_done_fn callback, void *user);
 
 SN_END_DECLS

@@ -21,10 +21,9 @@ typedef struct sn_use {
 typedef struct sn_job_options {
   size_t size;
   const char *name; /* for the trace, which shows its first 31 bytes */
-  size_t tiles;     /* 1 by default, and below 2^31 */
-  /* Roughly how long the whole job takes, if known. No thread is woken for a few microseconds of work, and a
-   * scope's jobs of under 4 run one at a time. Where it is not given, so do jobs that repeat one function,
-   * while those before them take no longer. */
+  size_t tiles;     /* below 2^31. 0 stands for 1, so do not submit a job that has nothing to do */
+  /* Roughly how many nanoseconds the whole job takes, if known. It is a hint: jobs that are said or seen to
+   * be tiny may be run one after another, to save sharing them out. Only their tensors promise an order. */
   uint64_t cost_ns;
   /* Called exactly once when the job is over, whether it ran, failed or was cancelled, on a worker or a
    * driving thread. The scope's fence waits for it. It is not called if sn_job_submit fails. */
@@ -47,7 +46,8 @@ SN_API void sn_job_fail(sn_job *job, const char *message);
 
 /* A scope for the job's children, which ends by itself when the tile returns. The job is done when they are,
  * and fails if one does. They start at once, take the job's place on its tensors, and are ordered only among
- * themselves. They may use the job's tensors as the job may, their own results, and finished constants. */
+ * themselves. They may use the job's tensors as the job may, their own results, and finished constants.
+ * sn_scope_end leaves it open, and returns a failed fence. */
 SN_API sn_scope *sn_job_scope(sn_job *job);
 
 SN_END_DECLS

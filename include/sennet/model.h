@@ -10,7 +10,8 @@ typedef struct sn_model sn_model;
 
 typedef struct sn_model_options {
   size_t size;
-  /* Rewrites to leave out, by name and between commas, or "all". docs/architecture.md lists them. */
+  /* Rewrites to leave out, by name and between commas, or "all". docs/architecture.md lists them. An
+   * unknown name is refused. Later versions accept every name, though it may come to stand for nothing. */
   const char *skip_passes;
   /* The folder that holds the external weights of a model that is loaded from memory. Without it, such a
    * model is refused. A model in a file finds them in its own folder. */
@@ -31,7 +32,7 @@ SN_API sn_model *sn_model_load_memory(sn_runtime *runtime, const void *data, siz
 
 /* The same as a job in `scope`. The caller must release the model. It can be run at once: the runs wait for
  * the load, and fail if that fails or is cancelled with its scope. Until it has loaded, it describes itself
- * as having nothing. */
+ * as having nothing. `data` is copied in the call, so prefer a path for a large model. */
 SN_API sn_model *sn_model_load_async(sn_scope *scope, const char *path, const sn_model_options *options);
 SN_API sn_model *sn_model_load_memory_async(sn_scope *scope, const void *data, size_t size,
                                             const sn_model_options *options);
@@ -108,7 +109,7 @@ SN_API sn_status sn_model_prepare(sn_scope *scope, sn_model *model, const sn_sha
                                   size_t shape_count, const sn_prepare_options *options);
 
 /* Reads one serialised TensorProto, such as a .pb file of ONNX's test data. The caller must release the
- * tensor. Of the options, `constant` applies. */
+ * tensor. The options are those of sn_tensor_create. */
 SN_API sn_tensor *sn_tensor_parse_onnx(sn_runtime *runtime, const void *data, size_t size,
                                        const sn_tensor_options *options, sn_error *error);
 

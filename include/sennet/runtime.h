@@ -11,8 +11,9 @@ SN_BEGIN_DECLS
 /* Where all of a runtime's memory comes from. Both hooks may be called from any thread, until the runtime
  * is destroyed and its last handle is released. They must not call Sennet. */
 typedef struct sn_allocator {
-  void *(*allocate)(void *user, size_t bytes, size_t alignment); /* NULL when there is no memory */
-  void (*release)(void *user, void *block, size_t bytes);
+  size_t size; /* as in options: SN_OPTIONS(sn_allocator, .allocate = ..., .release = ...) */
+  void *(*allocate)(size_t bytes, size_t alignment, void *user);            /* NULL when there is no memory */
+  void (*release)(void *block, size_t bytes, size_t alignment, void *user); /* as they were asked for */
   void *user;
 } sn_allocator;
 
@@ -58,14 +59,15 @@ SN_API sn_runtime *sn_runtime_create(const sn_runtime_options *options, sn_error
 
 /* Cancels all work, delivers every completion and joins the workers. Blocks until running tiles end, so a
  * job or callback is refused with SN_ERROR_WOULD_BLOCK. No other call may be given `runtime` during or after
- * this one. A pin that is still waiting fails with SN_CANCELLED. Afterwards scopes can still be ended, and
- * tensors, pins, fences and models released. Accepts NULL. */
+ * this one. A pin that is still waiting fails with SN_CANCELLED. Afterwards scopes can still be ended,
+ * completions taken from queues, and tensors, pins, fences and models examined and released. Accepts NULL. */
 SN_API sn_status sn_runtime_destroy(sn_runtime *runtime);
 
-/* Runs ready jobs of a workerless runtime on this thread, until none is left or the budget is spent. It may
- * overrun by one tile, and a budget of 0 runs one. Several threads may drive at once.
- * Returns SN_PENDING if work is still ready, and SN_OK if none is, though some may be waiting for a pin or
- * running on another thread. A runtime with workers is refused with SN_ERROR_ARGUMENT. */
+/* Runs ready jobs of a workerless runtime on this thread. Blocks until none is left or the budget is spent,
+ * so a job or callback is refused with SN_ERROR_WOULD_BLOCK. It may overrun by one tile, and a budget of 0
+ * runs one. Several threads may drive at once. Returns SN_PENDING if work is still ready, and SN_OK if none
+ * is, though some may be waiting for a pin or running on another thread. A runtime with workers is refused
+ * with SN_ERROR_ARGUMENT. */
 SN_API sn_status sn_runtime_drive(sn_runtime *runtime, uint64_t budget_ns);
 
 /* Blocks until no job is left, free jobs and callbacks included. Returns SN_OK, or SN_PENDING when the time

@@ -39,7 +39,8 @@ SN_API sn_status sn_scope_status(const sn_scope *scope, sn_error *error);
  *
  * Returns a stand-in for the scope, which lives as long as the scope does. An op that is given it writes its
  * first result to `destination`, whose type and shape must match, and returns `destination`. The destination
- * may overlap the op's inputs in any way. */
+ * may overlap the op's inputs in any way. It stays a tensor of its own, so a view is copied to it, and it
+ * does not become constant. To a function with no result, the stand-in is just the scope. */
 SN_API sn_scope *sn_into(sn_scope *scope, sn_tensor *destination);
 
 SN_END_DECLS

@@ -23,7 +23,7 @@ typedef struct sn_tensor_options {
   size_t size;
   /* Makes the tensor constant from the start. See sn_tensor_make_constant. */
   bool constant;
-  /* Wrapped memory only: writes are refused. */
+  /* Wrapped memory only: writes are refused. Imported memory is never written in any case. */
   bool read_only;
   /* Wrapped or imported memory only: called exactly once after its last use, on a worker or a driving thread,
    * and it may not wait. It may come after the fences are done, so keep `user` valid until it does. After the
@@ -32,7 +32,8 @@ typedef struct sn_tensor_options {
   void *user;
 } sn_tensor_options;
 
-/* A long-lived tensor that holds a copy of `data`, or zeros if that is NULL. */
+/* A long-lived tensor that holds a copy of `data`, or zeros if that is NULL. The options of wrapped memory
+ * are refused. */
 SN_API sn_tensor *sn_tensor_create(sn_runtime *runtime, sn_dtype dtype, sn_shape shape, const void *data,
                                    const sn_tensor_options *options, sn_error *error);
 
@@ -53,7 +54,8 @@ SN_API void sn_tensor_release(sn_tensor *tensor);
 
 /* The type and shape of a model's output, and of a result whose size depends on data, are pending until the
  * job that writes it is done. So are those of any op on a pending tensor. Until then the type is
- * SN_DTYPE_NONE and the rank is -1. They are set once. */
+ * SN_DTYPE_NONE and the rank is -1. They are set once. An op that does not fit them fails the scope's fence
+ * either way: as a bad call if they were set by then, and otherwise as a failed job. */
 SN_API sn_dtype sn_tensor_dtype(const sn_tensor *tensor);
 SN_API sn_shape sn_tensor_shape(const sn_tensor *tensor);
 
@@ -77,7 +79,7 @@ typedef struct sn_pin sn_pin;
  * reference to the tensor. Returns NULL with SN_ERROR_TIMEOUT when the time runs out, or with the tensor's
  * failure when asked to read a failed one. A time-out of 0 never blocks, and leaves no trace if it fails. A
  * job or callback that would have to wait gets SN_ERROR_WOULD_BLOCK. Pins conflict as jobs do, even two on
- * one thread. */
+ * one thread. In a workerless runtime, a pin that waits drives. */
 SN_API sn_pin *sn_tensor_pin(sn_tensor *tensor, sn_access access, uint64_t timeout_ns, sn_error *error);
 
 /* The tensor's elements, valid until the pin is released. NULL for a NULL pin. */

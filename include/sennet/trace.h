@@ -1,7 +1,8 @@
 /* The trace: which job ran when, on which thread, and what it waited for.
  *
  * Events go into a ring, which keeps the newest. Tracing can start and stop at any time, and the ring can be
- * read at any time. Reading works on a copy, and takes as long as the caller's output does. */
+ * read at any time. Reading works on a copy and waits for no job, so a job or a callback may do it too. It
+ * takes as long as the caller's output does. */
 #ifndef SENNET_TRACE_H
 #define SENNET_TRACE_H
 
@@ -49,7 +50,7 @@ typedef struct sn_trace_slice {
 } sn_trace_slice;
 
 /* Calls `visit` on this thread for each slice in the ring, in the order in which they ended. A slice is
- * borrowed for the call. */
+ * borrowed for the call, which may use any function. */
 SN_API sn_status sn_trace_visit(sn_runtime *runtime, void (*visit)(const sn_trace_slice *slice, void *user),
                                 void *user);
 

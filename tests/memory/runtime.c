@@ -153,8 +153,12 @@ TEST(options_that_make_no_sense_are_refused) {
   ck_assert_int_eq(try_options(SN_OPTIONS(sn_runtime_options, .threads = 257)), SN_ERROR_ARGUMENT);
   ck_assert_int_eq(try_options(SN_OPTIONS(sn_runtime_options, .gemm = (sn_gemm)3)), SN_ERROR_ARGUMENT);
   ck_assert_int_eq(try_options(SN_OPTIONS(sn_runtime_options, .isa = "abacus")), SN_ERROR_UNSUPPORTED);
-  ck_assert_int_eq(try_options(SN_OPTIONS(sn_runtime_options, .allocator = &(sn_allocator){0})),
-                   SN_ERROR_ARGUMENT);
+  ck_assert_int_eq(
+      try_options(SN_OPTIONS(sn_runtime_options, .allocator = SN_OPTIONS(sn_allocator, .user = NULL))),
+      SN_ERROR_ARGUMENT);
+  sn_allocator unsized = ledger_hooks(NULL);
+  unsized.size = 0;
+  ck_assert_int_eq(try_options(SN_OPTIONS(sn_runtime_options, .allocator = &unsized)), SN_ERROR_ARGUMENT);
   sn_scope *scope = sn_scope_begin(test_runtime(), SN_OPTIONS(sn_scope_options, .priority = (sn_priority)2));
   ck_assert_int_eq(finish(sn_scope_end(scope)), SN_ERROR_ARGUMENT);
   ck_assert_int_eq(sn_job_submit(test_scope(), NULL, NULL, NULL, 0, NULL), SN_ERROR_ARGUMENT);

@@ -201,15 +201,16 @@ typedef struct flaky_heap {
   _Atomic long until_failure, blocks;
 } flaky_heap;
 
-static void *flaky_allocate(void *user, size_t bytes, size_t alignment) {
+static void *flaky_allocate(size_t bytes, size_t alignment, void *user) {
   flaky_heap *heap = user;
   void *block = NULL;
   if (heap->until_failure-- != 0 && posix_memalign(&block, alignment, bytes) == 0) heap->blocks++;
   return block;
 }
 
-static void flaky_release(void *user, void *block, size_t bytes) {
+static void flaky_release(void *block, size_t bytes, size_t alignment, void *user) {
   (void)bytes;
+  (void)alignment;
   ((flaky_heap *)user)->blocks--;
   free(block);
 }
@@ -252,7 +253,7 @@ TEST(each_allocation_can_fail_and_the_runtime_goes_on) {
   for (int workerless = 0; workerless < 2; workerless++) {
     for (long nth = 0, reached = 1; reached; nth++) {
       flaky_heap heap = {nth, 0};
-      sn_allocator hooks = {flaky_allocate, flaky_release, &heap};
+      sn_allocator hooks = {sizeof hooks, flaky_allocate, flaky_release, &heap};
       sn_runtime *runtime = sn_runtime_create(
           SN_OPTIONS(sn_runtime_options, .threads = 2, .allocator = &hooks, .workerless = workerless), NULL);
       model = NULL;

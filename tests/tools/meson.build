@@ -5,7 +5,7 @@ if python.found() and is_variable('sennet_command') and not meson.is_cross_build
   scripts = ['command', 'onnx_cases']
   # A sanitized library cannot be loaded into Python, nor run under a cap on address space.
   if get_option('b_sanitize') == 'none'
-    scripts += ['limits', 'listings', 'trace']
+    scripts += ['layouts', 'limits', 'listings', 'trace']
   endif
   foreach name : scripts
     test(

@@ -22,14 +22,15 @@ typedef struct counts {
   size_t allocations, releases;
 } counts;
 
-static void *allocate(void *user, size_t bytes, size_t alignment) {
+static void *allocate(size_t bytes, size_t alignment, void *user) {
   void *block = aligned_alloc(alignment, (bytes + alignment - 1) / alignment * alignment);
   ((counts *)user)->allocations += block != NULL;
   return block;
 }
 
-static void release(void *user, void *block, size_t bytes) {
+static void release(void *block, size_t bytes, size_t alignment, void *user) {
   (void)bytes;
+  (void)alignment;
   ((counts *)user)->releases++;
   free(block);
 }
@@ -91,7 +92,7 @@ int main(int argc, char **argv) {
     return 2;
   }
   counts used = {0};
-  const sn_allocator allocator = {allocate, release, &used};
+  const sn_allocator allocator = {sizeof allocator, allocate, release, &used};
   sn_error error = {SN_OK};
   stream st = {
       sn_runtime_create(SN_OPTIONS(sn_runtime_options, .workerless = true, .allocator = &allocator), &error)};

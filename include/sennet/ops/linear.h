@@ -15,7 +15,8 @@ typedef struct sn_matmul_options {
   size_t size;
   /* Each swaps the last two axes of its operand, at no cost. A vector ignores it. */
   bool transpose_a, transpose_b;
-  /* Multiplies the product, and is 1 by default. For integers it must be a whole number. */
+  /* Multiplies the product. 0 stands for 1, so a factor that may be 0 belongs in sn_mul. For integers it
+   * must be a whole number. */
   double alpha;
 } sn_matmul_options;
 
@@ -58,7 +59,7 @@ typedef enum sn_attention_layout {
 typedef struct sn_attention_options {
   size_t size;
   sn_attention_layout layout; /* of the three operands and the result */
-  /* Multiplies the scores. By default it is 1 / sqrt(features of q). */
+  /* Multiplies the scores. 0 stands for 1 / sqrt(features of q). */
   double scale;
   /* Added to the scaled scores. It broadcasts to [batch, heads, tokens of q, tokens of k]. */
   sn_tensor *mask;
