@@ -1,4 +1,4 @@
-/* Lists of axes, checked. */
+/* Lists of axes: checking them, and following them through a transpose. */
 #ifndef SN_KERNELS_OPS_MOVEMENT_AXES_H
 #define SN_KERNELS_OPS_MOVEMENT_AXES_H
 
@@ -8,8 +8,9 @@
  * named twice. */
 bool sn__resolve_axes(sn__op *op, sn_axes *axes, int rank, unsigned *mask);
 
-/* Where an axis goes under a permutation. */
+/* Where a valid axis, which may count from the end, lies after a transpose. */
 static inline int sn__permuted_axis(const sn_axes *perm, int axis) {
+  if (axis < 0) axis += perm->count;
   int place = 0;
   while (perm->axes[place] != axis) place++;
   return place;

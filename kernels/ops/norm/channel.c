@@ -3,8 +3,8 @@
  *
  * Each step is a stage. But where a piece holds all that its statistics need, one unit takes all three steps
  * while the piece is in the cache, and what they hand on lives in the scratch. */
+#include "kernels/ops/movement/axes.h"
 #include "kernels/ops/norm/norm.h"
-#include "kernels/ops/reduce/reduce.h"
 #include "kernels/simd/activation.h"
 #include "kernels/simd/norm.h"
 
@@ -260,7 +260,7 @@ static void run(const sn__tile *tile) {
 static bool permute(const sn__op *op, void *params, const sn_axes *perm) {
   (void)op;
   sn__channel_norm_params *p = params;
-  int axis = sn__permuted_axis(p->layout == SN_NHWC ? -1 : 1, perm);
+  int axis = sn__permuted_axis(perm, p->layout == SN_NHWC ? -1 : 1);
   p->layout = axis == 1 ? SN_NCHW : SN_NHWC;
   return perm->axes[0] == 0 && (axis == 1 || axis == perm->count - 1);
 }

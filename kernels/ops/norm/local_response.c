@@ -1,5 +1,5 @@
+#include "kernels/ops/movement/axes.h"
 #include "kernels/ops/norm/norm.h"
-#include "kernels/ops/reduce/reduce.h"
 #include "kernels/simd/activation.h"
 #include "kernels/simd/norm.h"
 
@@ -58,7 +58,7 @@ static void run(const sn__tile *tile) {
 static bool permute(const sn__op *op, void *params, const sn_axes *perm) {
   (void)op;
   sn__local_response_params *p = params;
-  p->axis = sn__permuted_axis(p->axis, perm);
+  p->axis = sn__permuted_axis(perm, p->axis);
   return true;
 }
 

@@ -1,7 +1,8 @@
 #include "kernels/simd/softmax.h"
+#include "kernels/ops/movement/axes.h"
 #include "kernels/ops/norm/norm.h"
-#include "kernels/ops/reduce/reduce.h"
 
+#include <sennet/ops/reduce.h>
 #include <string.h>
 
 /* The tensor as outer x length x inner, with the op's axis in the middle. */
@@ -61,7 +62,7 @@ static bool permute_softmax(const sn__op *op, void *params, const sn_axes *perm)
   const slicing *s = op->state;
   sn__softmax_params *p = params;
   if (s->end == s->axis + 1) {
-    p->axis = sn__permuted_axis(s->axis, perm);
+    p->axis = sn__permuted_axis(perm, s->axis);
     p->flatten = false;
     return true;
   }

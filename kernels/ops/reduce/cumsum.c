@@ -1,3 +1,4 @@
+#include "kernels/ops/movement/axes.h"
 #include "kernels/ops/reduce/reduce.h"
 
 /* The tensor is outer x length x inner, and a unit scans up to WIDTH of the inner columns of one outer slice.
@@ -74,7 +75,7 @@ static void run(const sn__tile *tile) {
 static bool permute(const sn__op *op, void *params, const sn_axes *perm) {
   (void)op;
   sn__cumsum_params *p = params;
-  p->axis = sn__permuted_axis(p->axis, perm);
+  p->axis = sn__permuted_axis(perm, p->axis);
   return true;
 }
 

@@ -1,5 +1,6 @@
 #include "kernels/ops/reduce/driver.h"
 #include "kernels/dispatch/cast.h"
+#include "kernels/ops/movement/axes.h"
 
 #include <math.h>
 #include <string.h>
@@ -13,15 +14,11 @@ enum {
 };
 
 bool sn__reduced_axes(sn__op *op, const sn__reduce_params *params, int rank, uint32_t *axes) {
-  int count = params->axes.count;
-  if (count < 0 || count > SN_MAX_RANK)
-    return sn__reject(op, SN_ERROR_ARGUMENT, "%d is not a number of axes", count);
-  *axes = count || params->empty_is_none ? 0 : SN__BIT(rank) - 1;
-  for (int i = 0, axis; i < count; i++) {
-    if (!sn__op_axis(op, params->axes.axes[i], rank, &axis)) return false;
-    if (*axes & SN__BIT(axis)) return sn__reject(op, SN_ERROR_ARGUMENT, "axis %d is named twice", axis);
-    *axes |= SN__BIT(axis);
-  }
+  sn_axes named = params->axes;
+  if (named.count < 0 || named.count > SN_MAX_RANK)
+    return sn__reject(op, SN_ERROR_ARGUMENT, "%d is not a number of axes", named.count);
+  if (named.count) return sn__resolve_axes(op, &named, rank, axes);
+  *axes = params->empty_is_none ? 0 : SN__BIT(rank) - 1;
   return true;
 }
 

@@ -25,13 +25,6 @@ bool sn__reduced_axes(sn__op *op, const sn__reduce_params *params, int rank, uin
 /* Checks the code and the types of a reduction of two, and names the op. */
 bool sn__check_pair(sn__op *op);
 
-/* Where a valid axis, which may count from the end, lies after a transpose. */
-static inline int sn__permuted_axis(int axis, const sn_axes *perm) {
-  int place = 0;
-  while (perm->axes[place] != (axis < 0 ? axis + perm->count : axis)) place++;
-  return place;
-}
-
 typedef struct sn__cumsum_params {
   int axis;
   bool exclusive, reverse;

@@ -1,10 +1,11 @@
+#include "kernels/ops/movement/axes.h"
 #include "kernels/ops/resample/sweep.h"
 
 #include <limits.h>
 #include <math.h>
 
 typedef struct resize_state {
-  int axes[SN_MAX_RANK];           /* that of each size or scale */
+  sn_axes axes;                    /* that of each size or scale */
   sn__filter filters[SN_MAX_RANK]; /* by axis; one with no taps is not applied */
   int sweep_count;
   sn__sweep sweeps[2];
@@ -30,20 +31,17 @@ static bool check_options(sn__op *op, const sn_resize_options *o) {
   return o->interpolation == SN_INTERPOLATE_NEAREST || sn__op_expect_type(op, 0, "x", summable);
 }
 
-static bool resolve_axes(sn__op *op, const sn__resize_params *p, int *axes) {
+static bool resolve_axes(sn__op *op, const sn__resize_params *p, sn_axes *axes) {
   const char *what = p->by_scale ? "scales" : "sizes";
   int rank = op->in[0].shape.rank, named = p->options.axes.count;
   if (p->count < 0 || p->count > rank)
     return sn__reject(op, SN_ERROR_SHAPE, "there are %d %s but x has %d axes", p->count, what, rank);
   if (named && named != p->count)
     return sn__reject(op, SN_ERROR_ARGUMENT, "there are %d %s for %d axes", p->count, what, named);
-  unsigned seen = 0;
-  for (int i = 0; i < p->count; i++) {
-    if (!sn__op_axis(op, named ? p->options.axes.axes[i] : i - p->count, rank, &axes[i])) return false;
-    if (seen & SN__BIT(axes[i])) return sn__reject(op, SN_ERROR_ARGUMENT, "axis %d is named twice", axes[i]);
-    seen |= SN__BIT(axes[i]);
-  }
-  return true;
+  axes->count = p->count;
+  for (int i = 0; i < p->count; i++) axes->axes[i] = named ? p->options.axes.axes[i] : i - p->count;
+  unsigned mask;
+  return sn__resolve_axes(op, axes, rank, &mask);
 }
 
 /* A float scale stands for any number that rounds to it, so 10 * 0.7F is 7 and not a little less. */
@@ -146,12 +144,13 @@ static bool plan(sn__op *op) {
   const sn__resize_params *p = op->params;
   const sn__operand *x = &op->in[0];
   resize_state *state = op->state;
-  if (!check_options(op, &p->options) || !resolve_axes(op, p, state->axes)) return false;
+  if (!check_options(op, &p->options) || !resolve_axes(op, p, &state->axes)) return false;
+  const int *axes = state->axes.axes;
   sn_shape shape = x->shape;
   for (int i = 0; i < p->count; i++) {
-    sn__filter *f = &state->filters[state->axes[i]];
-    if (!measure_axis(op, p, state->axes, i, f)) return false;
-    shape.dims[state->axes[i]] = f->out_size;
+    sn__filter *f = &state->filters[axes[i]];
+    if (!measure_axis(op, p, axes, i, f)) return false;
+    shape.dims[axes[i]] = f->out_size;
   }
   if (!sn__op_output(op, 0, x->given, shape)) return false;
   if (!sn_shape_count(shape)) return true;
@@ -161,7 +160,7 @@ static bool plan(sn__op *op) {
 
   bool changes = false;
   for (int i = 0; i < p->count; i++) {
-    sn__filter *f = &state->filters[state->axes[i]];
+    sn__filter *f = &state->filters[axes[i]];
     if (!changes_axis(f)) continue;
     if (!sn__filter_build(op, f, p)) return false;
     changes = true;
@@ -185,9 +184,7 @@ static bool permute(const sn__op *op, void *params, const sn_axes *perm) {
   const resize_state *state = op->state;
   sn__resize_params *p = params;
   p->options.axes.count = p->count;
-  for (int i = 0; i < p->count; i++)
-    for (int axis = 0; axis < perm->count; axis++)
-      if (perm->axes[axis] == state->axes[i]) p->options.axes.axes[i] = axis;
+  for (int i = 0; i < p->count; i++) p->options.axes.axes[i] = sn__permuted_axis(perm, state->axes.axes[i]);
   return true;
 }
 
