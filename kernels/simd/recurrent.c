@@ -72,18 +72,19 @@ INLINE vf tanh_gate(const sn__cell_extras *extras, int index, vf v) {
   return extras ? activate_gate(extras, index, v) : vf_tanh(v);
 }
 
-INLINE vf gate_sum(const sn__step *s, const place *at, int gate) {
+INLINE vf gate_sum(const sn__time_step *s, const place *at, int gate) {
   return at->sums[gate] + vf_load(at->projected + gate * s->hidden);
 }
 
-INLINE vf peeping_gate(const sn__step *s, const sn__cell_extras *extras, const place *at, int gate, vf c) {
+INLINE vf peeping_gate(const sn__time_step *s, const sn__cell_extras *extras, const place *at, int gate,
+                       vf c) {
   vf sum = gate_sum(s, at, gate);
   if (extras && s->peepholes)
     sum = vf_fma(vf_load_first(s->peepholes + gate * s->hidden + at->unit, at->lanes), c, sum);
   return sigmoid_gate(extras, sum);
 }
 
-INLINE vf lstm(const sn__step *s, const sn__cell_extras *extras, const place *at) {
+INLINE vf lstm(const sn__time_step *s, const sn__cell_extras *extras, const place *at) {
   vf c = vf_load(s->c + at->state);
   vf input = peeping_gate(s, extras, at, 0, c);
   vf forget = extras && extras->input_forget ? 1.0f - input : peeping_gate(s, extras, at, 2, c);
@@ -92,30 +93,30 @@ INLINE vf lstm(const sn__step *s, const sn__cell_extras *extras, const place *at
   return peeping_gate(s, extras, at, 1, c) * (extras ? activate(extras, 2, c) : vf_tanh(c));
 }
 
-INLINE vf gru_blend(const sn__step *s, const place *at, vf update, vf candidate) {
+INLINE vf gru_blend(const sn__time_step *s, const place *at, vf update, vf candidate) {
   return vf_fma(1.0f - update, candidate, update * vf_load(s->h + at->state));
 }
 
-INLINE vf gru(const sn__step *s, const sn__cell_extras *extras, const place *at) {
+INLINE vf gru(const sn__time_step *s, const sn__cell_extras *extras, const place *at) {
   vf reset = sigmoid_gate(extras, gate_sum(s, at, 1)), update = sigmoid_gate(extras, gate_sum(s, at, 0));
   vf product = s->candidate_bias ? at->sums[2] + vf_load(s->candidate_bias + at->unit) : at->sums[2];
   vf sum = vf_fma(reset, product, vf_load(at->projected + 2 * s->hidden));
   return gru_blend(s, at, update, tanh_gate(extras, 1, sum));
 }
 
-INLINE void gru_gates(const sn__step *s, const sn__cell_extras *extras, const place *at) {
+INLINE void gru_gates(const sn__time_step *s, const sn__cell_extras *extras, const place *at) {
   vf_store(s->c + at->state, sigmoid_gate(extras, gate_sum(s, at, 0)));
   vf_store(s->reset + at->state, sigmoid_gate(extras, gate_sum(s, at, 1)) * vf_load(s->h + at->state));
 }
 
-INLINE vf new_h(const sn__step *s, const sn__cell_extras *extras, const place *at) {
+INLINE vf new_h(const sn__time_step *s, const sn__cell_extras *extras, const place *at) {
   if (s->cell == SN__CELL_LSTM) return lstm(s, extras, at);
   if (s->cell == SN__CELL_GRU) return gru(s, extras, at);
   vf v = tanh_gate(extras, s->cell == SN__CELL_GRU_CANDIDATE, gate_sum(s, at, 0));
   return s->cell == SN__CELL_RNN ? v : gru_blend(s, at, vf_load(s->c + at->state), v);
 }
 
-INLINE void finish_row(const sn__step *s, const sn__cell_extras *extras, const vf *sums, int64_t row,
+INLINE void finish_row(const sn__time_step *s, const sn__cell_extras *extras, const vf *sums, int64_t row,
                        int64_t begin, int64_t end) {
   bool ended = s->lengths && s->lengths[row] <= s->time;
   for (int64_t unit = begin * LANES; unit < end * LANES; unit += LANES, sums += sn__cell_gates(s->cell)) {
@@ -139,7 +140,8 @@ INLINE void finish_row(const sn__step *s, const sn__cell_extras *extras, const v
 
 /* Another core may have written the state and the projections. Asking for all their lines before the product
  * pays for that distance once, and not line by line. */
-INLINE void prefetch_row(const sn__step *s, const float *state, int64_t row, int64_t begin, int64_t end) {
+INLINE void prefetch_row(const sn__time_step *s, const float *state, int64_t row, int64_t begin,
+                         int64_t end) {
   enum { LINE = 16 };
   for (int64_t k = 0; k < s->hidden; k += LINE) __builtin_prefetch(state + row * s->state_stride + k);
   for (int64_t gate = 0; gate < sn__cell_gates(s->cell); gate++)
@@ -147,7 +149,7 @@ INLINE void prefetch_row(const sn__step *s, const float *state, int64_t row, int
       __builtin_prefetch(s->projected + row * s->projected_stride + gate * s->hidden + unit, 0, 2);
 }
 
-static void compute_chunk(const sn__step *s, int64_t begin, int64_t end) {
+static void compute_chunk(const sn__time_step *s, int64_t begin, int64_t end) {
   const float *state = s->cell == SN__CELL_GRU_CANDIDATE ? s->reset : s->h;
   int64_t gates = sn__cell_gates(s->cell), panels = ((end - begin) * gates + PANEL - 1) / PANEL;
   const float *weights = s->weights + begin * gates * LANES * s->hidden;
@@ -169,7 +171,7 @@ static void compute_chunk(const sn__step *s, int64_t begin, int64_t end) {
   }
 }
 
-static void step(const sn__step *s) {
+static void step(const sn__time_step *s) {
   int64_t chunks = (s->end - s->begin + CHUNK - 1) / CHUNK;
   for (int64_t i = 0; i < chunks; i++) {
     int64_t begin = s->begin + (s->descending ? chunks - 1 - i : i) * CHUNK;

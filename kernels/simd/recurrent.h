@@ -11,16 +11,16 @@
 
 enum { SN__STEP_PANEL = 4 };
 
-typedef enum sn__cell {
+typedef enum sn__cell_kind {
   SN__CELL_RNN,
   SN__CELL_LSTM,
   SN__CELL_GRU, /* with linear_before_reset */
   /* Any other GRU takes two products a step, since the second is of the state after the reset gate. */
   SN__CELL_GRU_GATES,
   SN__CELL_GRU_CANDIDATE
-} sn__cell;
+} sn__cell_kind;
 
-static inline int sn__cell_gates(sn__cell cell) {
+static inline int sn__cell_gates(sn__cell_kind cell) {
   return cell == SN__CELL_LSTM ? 4 : cell == SN__CELL_GRU ? 3 : cell == SN__CELL_GRU_GATES ? 2 : 1;
 }
 
@@ -34,8 +34,8 @@ typedef struct sn__cell_extras {
 
 /* Each pointer is to hidden unit 0 of the first row. All but `y` and `peepholes` are accessed in whole
  * vectors, so they need slack to the end of the last block. */
-typedef struct sn__step {
-  sn__cell cell;
+typedef struct sn__time_step {
+  sn__cell_kind cell;
   int64_t rows, hidden;
   int64_t begin, end; /* the blocks to compute; the first starts a panel */
   bool descending;    /* sweeps the panels from the last, which the step before left in the cache */
@@ -58,12 +58,12 @@ typedef struct sn__step {
 
   const sn__cell_extras *extras; /* may be NULL, unless there are peepholes */
   const float *peepholes;
-} sn__step;
+} sn__time_step;
 
 typedef struct sn__recurrent_kernels {
   int lanes;
   int rows; /* in a register tile */
-  void (*step)(const sn__step *step);
+  void (*step)(const sn__time_step *step);
 } sn__recurrent_kernels;
 
 SN__DECLARE_KERNELS(sn__recurrent_kernels);

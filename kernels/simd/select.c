@@ -31,7 +31,7 @@ static int64_t skip_up_to(const float *x, int64_t count, float sign, float bound
 
 /* Tests `count` of the boxes from `i` on. The lanes past them hold boxes with no area, which overlap nothing.
  */
-INLINE bool overlaps_some(const sn__boxes *boxes, int64_t i, int64_t count, const sn__box *box,
+INLINE bool overlaps_some(const sn__rectangles *boxes, int64_t i, int64_t count, const sn__rectangle *box,
                           float threshold) {
   vf shared = vf_splat(1);
   UNROLL for (int axis = 0; axis < 2; axis++) {
@@ -42,7 +42,7 @@ INLINE bool overlaps_some(const sn__boxes *boxes, int64_t i, int64_t count, cons
   return lane_bits(shared / (vf_load_first(boxes->area + i, count) + box->area - shared) > threshold);
 }
 
-static bool overlaps(const sn__boxes *boxes, const sn__box *box, float threshold) {
+static bool overlaps(const sn__rectangles *boxes, const sn__rectangle *box, float threshold) {
   int64_t i = 0;
   for (; i + LANES <= boxes->count; i += LANES)
     if (overlaps_some(boxes, i, LANES, box, threshold)) return true;

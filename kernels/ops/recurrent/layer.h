@@ -23,7 +23,7 @@ typedef struct sn__recurrent_layout {
 static inline int64_t sn__panels_before(const sn__recurrent_layout *layout, int phase) {
   int64_t panels = 0;
   for (int i = 0; i < phase; i++)
-    panels += sn__ceil_div(layout->blocks * sn__cell_gates((sn__cell)layout->cells[i]), SN__STEP_PANEL);
+    panels += sn__ceil_div(layout->blocks * sn__cell_gates((sn__cell_kind)layout->cells[i]), SN__STEP_PANEL);
   return panels;
 }
 

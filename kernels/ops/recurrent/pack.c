@@ -38,7 +38,7 @@ static bool plan_r(sn__op *op) {
 static void gather_rows(float *to, const float *r, const sn__recurrent_layout *layout, int64_t index) {
   int64_t hidden = layout->hidden, lanes = layout->lanes;
   int phase = index >= sn__panels_before(layout, 1);
-  int64_t gates = sn__cell_gates((sn__cell)layout->cells[phase]),
+  int64_t gates = sn__cell_gates((sn__cell_kind)layout->cells[phase]),
           first_gate = phase ? layout->gates - gates : 0;
   int64_t first_vector = (index - sn__panels_before(layout, phase)) * SN__STEP_PANEL;
   for (int64_t vector = first_vector; vector < first_vector + SN__STEP_PANEL;

@@ -86,7 +86,7 @@ static void project(const sn__tile *tile) {
 typedef struct unit {
   int64_t direction, row;
   bool reversed;
-  sn__step step;
+  sn__time_step step;
 } unit;
 
 /* Fills in all that stays the same from phase to phase. */
@@ -99,21 +99,21 @@ static void begin_unit(unit *u, const sn__tile *tile, int64_t index) {
   u->direction = direction;
   u->row = index % layer->groups * layer->group_rows;
   u->reversed = direction || p->direction == SN_DIRECTION_REVERSE;
-  u->step = (sn__step){.rows = sn__min(layer->group_rows, layer->batch - u->row),
-                       .hidden = layout->hidden,
-                       .begin = part * layer->part_blocks,
-                       .end = sn__min((part + 1) * layer->part_blocks, layout->blocks),
-                       .projected_stride = layer->x.batch * layer->projection.columns,
-                       .candidate_bias = bias ? bias + layer->projection.columns +
-                                                    direction * layout->blocks * layout->lanes
-                                              : NULL,
-                       .c = state_row(tile, STATE_C, direction, u->row),
-                       .reset = state_row(tile, STATE_RESET, direction, u->row),
-                       .state_stride = layer->state_stride,
-                       .y_stride = layer->y.batch * layout->hidden,
-                       .lengths = tile->in[SN__RECURRENT_LENGTHS] ? lengths_of(tile) + u->row : NULL,
-                       .extras = layer->has_extras ? &layer->extras[direction] : NULL,
-                       .peepholes = peepholes ? peepholes + direction * 3 * layout->hidden : NULL};
+  u->step = (sn__time_step){.rows = sn__min(layer->group_rows, layer->batch - u->row),
+                            .hidden = layout->hidden,
+                            .begin = part * layer->part_blocks,
+                            .end = sn__min((part + 1) * layer->part_blocks, layout->blocks),
+                            .projected_stride = layer->x.batch * layer->projection.columns,
+                            .candidate_bias = bias ? bias + layer->projection.columns +
+                                                         direction * layout->blocks * layout->lanes
+                                                   : NULL,
+                            .c = state_row(tile, STATE_C, direction, u->row),
+                            .reset = state_row(tile, STATE_RESET, direction, u->row),
+                            .state_stride = layer->state_stride,
+                            .y_stride = layer->y.batch * layout->hidden,
+                            .lengths = tile->in[SN__RECURRENT_LENGTHS] ? lengths_of(tile) + u->row : NULL,
+                            .extras = layer->has_extras ? &layer->extras[direction] : NULL,
+                            .peepholes = peepholes ? peepholes + direction * 3 * layout->hidden : NULL};
 }
 
 static void run_phase(unit *u, const sn__tile *tile, int64_t index) {
@@ -125,8 +125,8 @@ static void run_phase(unit *u, const sn__tile *tile, int64_t index) {
   int64_t x_row = time * layer->x.step + u->row * layer->x.batch;
   int64_t y_row = time * layer->y.step + u->direction * layer->y.direction + u->row * layer->y.batch;
   int64_t gate = u->direction * layout->gates + phase * 2;
-  sn__step *step = &u->step;
-  step->cell = (sn__cell)layout->cells[phase];
+  sn__time_step *step = &u->step;
+  step->cell = (sn__cell_kind)layout->cells[phase];
   step->descending = count % 2;
   step->time = time;
   step->weights = (const float *)tile->in[SN__RECURRENT_R] + panel * SN__STEP_PANEL * layout->lanes * hidden;

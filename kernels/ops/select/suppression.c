@@ -9,7 +9,7 @@ static bool plan_choose(sn__op *op) {
   const sn__suppression_params *p = op->params;
   const int64_t *dims = op->in[1].shape.dims;
   int64_t boxes = dims[2], limit = sn__max(0, sn__min(p->max_per_class, boxes));
-  op->scratch_bytes = 2 * boxes * (int64_t)sizeof(sn__ranked) + limit * (int64_t)sizeof(sn__box);
+  op->scratch_bytes = 2 * boxes * (int64_t)sizeof(sn__ranked) + limit * (int64_t)sizeof(sn__rectangle);
   /* Where every box is a candidate, sorting them costs far more than finding the few above a threshold. */
   double cycles_per_box = p->score_threshold > 0x1p-10F ? 1 : 40;
   return sn__op_output(op, SN__TALLY_CHOICES, SN_I64, SN_SHAPE(dims[0], dims[1], limit)) &&
@@ -30,8 +30,8 @@ static int64_t rank_boxes(sn__ranked *items, const sn__op *op, const float *scor
   return count;
 }
 
-static sn__box read_box(const float *values, sn_box_format format) {
-  sn__box box;
+static sn__rectangle read_box(const float *values, sn_box_format format) {
+  sn__rectangle box;
   for (int axis = 0; axis < 2; axis++) {
     float a = values[axis], b = values[2 + axis];
     box.low[axis] = format == SN_BOX_CENTER ? a - b / 2 : a < b ? a : b;
@@ -41,7 +41,7 @@ static sn__box read_box(const float *values, sn_box_format format) {
   return box;
 }
 
-static void keep(sn__boxes *kept, const sn__box *box) {
+static void keep(sn__rectangles *kept, const sn__rectangle *box) {
   for (int axis = 0; axis < 2; axis++) {
     kept->low[axis][kept->count] = box->low[axis];
     kept->high[axis][kept->count] = box->high[axis];
@@ -59,11 +59,12 @@ static int64_t choose_group(const sn__tile *tile, int64_t group) {
   int64_t *chosen = (int64_t *)tile->out[SN__TALLY_CHOICES] + group * limit;
   sn__ranked *items = tile->scratch;
   float *fields = (float *)(items + 2 * boxes);
-  sn__boxes kept = {{fields, fields + limit}, {fields + 2 * limit, fields + 3 * limit}, fields + 4 * limit};
+  sn__rectangles kept = {
+      {fields, fields + limit}, {fields + 2 * limit, fields + 3 * limit}, fields + 4 * limit};
 
   int64_t candidates = rank_boxes(items, op, (const float *)tile->in[1] + group * boxes, boxes);
   for (int64_t i = 0; i < candidates && kept.count < limit; i++) {
-    sn__box box = read_box(corners + 4 * items[i].index, p->box_format);
+    sn__rectangle box = read_box(corners + 4 * items[i].index, p->box_format);
     if (kernels->overlaps(&kept, &box, p->iou_threshold)) continue;
     chosen[kept.count] = items[i].index;
     keep(&kept, &box);
