@@ -116,8 +116,7 @@ static bool plan(sn__op *op) {
   }
 
   /* Each unit packs all of its head's keys, so queries are cut finely only where there are few heads. */
-  s->query_blocks = sn__ceil_div(queries, all_heads < 4 ? QUERY_BLOCK / 3 : QUERY_BLOCK);
-  s->query_step = sn__ceil_div(queries, s->query_blocks);
+  s->query_step = sn__even_size(queries, all_heads < 4 ? QUERY_BLOCK / 3 : QUERY_BLOCK);
   s->query_blocks = sn__ceil_div(queries, s->query_step);
   s->key_step = sn__min(sn__round_up(sn__max(keys, 1), 16), KEY_BLOCK);
   const int64_t products = sn__max(sn__gemm_scratch_count(sn__max(depth, 1), s->key_step),
@@ -129,10 +128,61 @@ static bool plan(sn__op *op) {
   return true;
 }
 
-/* Where a head's tokens start, from `token` on. A head of k or v may serve several of q. */
-static int64_t offset_of(const attention *s, const heads *h, int64_t batch, int64_t head, int64_t token) {
-  if (h == &s->k || h == &s->v) head /= s->q.dims[HEADS] / h->dims[HEADS];
-  return batch * h->strides[BATCH] + head * h->strides[HEADS] + token * h->strides[TOKENS];
+/* A block of one head's queries. */
+typedef struct unit {
+  int64_t batch, head, query, rows;
+} unit;
+
+static unit unit_at(const attention *s, int64_t index) {
+  const int64_t head = index / s->query_blocks, query = index % s->query_blocks * s->query_step;
+  return (unit){head / s->q.dims[HEADS], head % s->q.dims[HEADS], query,
+                sn__min(s->query_step, s->q.dims[TOKENS] - query)};
+}
+
+/* Where the unit's head has `token`. A head of k or v may serve several of q. */
+static int64_t offset_of(const attention *s, const heads *h, const unit *u, int64_t token) {
+  const int64_t head = h == &s->k || h == &s->v ? u->head / (s->q.dims[HEADS] / h->dims[HEADS]) : u->head;
+  return u->batch * h->strides[BATCH] + head * h->strides[HEADS] + token * h->strides[TOKENS];
+}
+
+static sn__running_softmax begin_softmax(const sn__tile *tile, const attention *s, const unit *u) {
+  const int64_t padded_rows = sn__round_up(s->query_step, 16);
+  float *highest = (float *)tile->scratch + s->query_step * s->key_step;
+  const sn__running_softmax running = {highest, highest + padded_rows, highest + 2 * padded_rows};
+  for (int64_t i = 0; i < u->rows; i++) {
+    running.highest[i] = -INFINITY;
+    running.total[i] = 0;
+  }
+  return running;
+}
+
+/* The next two describe a unit's products, but for what changes with each block of keys. */
+static sn__gemm_unpacked_task queries_times_keys(const sn__tile *tile, const attention *s, const unit *u) {
+  return (sn__gemm_unpacked_task){tile->op->isa,
+                                  u->rows,
+                                  .depth = s->q.dims[FEATURES],
+                                  .a = (const float *)tile->in[Q] + offset_of(s, &s->q, u, u->query),
+                                  .a_stride = s->q.strides[TOKENS],
+                                  .depth_stride = s->k.strides[FEATURES],
+                                  .column_stride = s->k.strides[TOKENS],
+                                  .scale = s->scale,
+                                  .c = tile->scratch,
+                                  .c_stride = s->key_step,
+                                  .scratch = (float *)tile->scratch + softmax_floats(s)};
+}
+
+static sn__gemm_unpacked_task weights_times_values(const sn__tile *tile, const attention *s, const unit *u) {
+  return (sn__gemm_unpacked_task){tile->op->isa,
+                                  u->rows,
+                                  s->v.dims[FEATURES],
+                                  .a = tile->scratch,
+                                  .a_stride = s->key_step,
+                                  .depth_stride = s->v.strides[TOKENS],
+                                  .column_stride = s->v.strides[FEATURES],
+                                  .scale = 1,
+                                  .c = (float *)tile->out[0] + offset_of(s, &s->result, u, u->query),
+                                  .c_stride = s->result.strides[TOKENS],
+                                  .scratch = (float *)tile->scratch + softmax_floats(s)};
 }
 
 static void score(const sn__tile *tile, const attention *s, sn__gemm_unpacked_task *task, const float *mask) {
@@ -145,50 +195,20 @@ static void score(const sn__tile *tile, const attention *s, sn__gemm_unpacked_ta
   sn__typed_gemm_kernels_for(tile->op->isa)->add[SN_F32](&block, mask, s->mask.strides[TOKENS], 0);
 }
 
-static void attend(const sn__tile *tile, const attention *s, int64_t batch, int64_t head, int64_t query) {
-  const sn__isa isa = tile->op->isa;
-  const sn__attention_kernels *kernels = sn__attention_kernels_for(isa);
-  const int64_t rows = sn__min(s->query_step, s->q.dims[TOKENS] - query), keys = s->k.dims[TOKENS];
-  const int64_t padded_rows = sn__round_up(s->query_step, 16);
-  float *scores = tile->scratch, *highest = scores + s->query_step * s->key_step,
-        *scratch = scores + softmax_floats(s);
-  const sn__running_softmax running = {highest, highest + padded_rows, highest + 2 * padded_rows};
-  for (int64_t i = 0; i < rows; i++) {
-    running.highest[i] = -INFINITY;
-    running.total[i] = 0;
-  }
-
-  sn__gemm_unpacked_task qk = {isa,
-                               rows,
-                               .depth = s->q.dims[FEATURES],
-                               .a = (const float *)tile->in[Q] + offset_of(s, &s->q, batch, head, query),
-                               .a_stride = s->q.strides[TOKENS],
-                               .depth_stride = s->k.strides[FEATURES],
-                               .column_stride = s->k.strides[TOKENS],
-                               .scale = s->scale,
-                               .c = scores,
-                               .c_stride = s->key_step,
-                               .scratch = scratch};
-  sn__gemm_unpacked_task pv = {isa,
-                               rows,
-                               s->v.dims[FEATURES],
-                               .a = scores,
-                               .a_stride = s->key_step,
-                               .depth_stride = s->v.strides[TOKENS],
-                               .column_stride = s->v.strides[FEATURES],
-                               .scale = 1,
-                               .c = (float *)tile->out[0] + offset_of(s, &s->result, batch, head, query),
-                               .c_stride = s->result.strides[TOKENS],
-                               .scratch = scratch};
+static void attend(const sn__tile *tile, const attention *s, unit u) {
+  const sn__attention_kernels *kernels = sn__attention_kernels_for(tile->op->isa);
+  const int64_t rows = u.rows, keys = s->k.dims[TOKENS];
+  const sn__running_softmax running = begin_softmax(tile, s, &u);
+  sn__gemm_unpacked_task qk = queries_times_keys(tile, s, &u), pv = weights_times_values(tile, s, &u);
   const float *mask =
-      tile->in[MASK] ? (const float *)tile->in[MASK] + offset_of(s, &s->mask, batch, head, query) : NULL;
+      tile->in[MASK] ? (const float *)tile->in[MASK] + offset_of(s, &s->mask, &u, u.query) : NULL;
   int64_t key = 0;
   do {
     qk.columns = pv.depth = sn__min(s->key_step, keys - key);
-    qk.b = (const float *)tile->in[K] + offset_of(s, &s->k, batch, head, key);
-    pv.b = (const float *)tile->in[V] + offset_of(s, &s->v, batch, head, key);
+    qk.b = (const float *)tile->in[K] + offset_of(s, &s->k, &u, key);
+    pv.b = (const float *)tile->in[V] + offset_of(s, &s->v, &u, key);
     if (keys) score(tile, s, &qk, mask ? mask + key * s->mask.strides[FEATURES] : NULL);
-    kernels->weigh(scores, rows, qk.columns, s->key_step, &running);
+    kernels->weigh(qk.c, rows, qk.columns, s->key_step, &running);
     if (key) {
       kernels->scale_rows(pv.c, rows, pv.columns, pv.c_stride, running.factors);
       pv.epilogue = (sn__epilogue){.residual = pv.c, .residual_stride = pv.c_stride};
@@ -205,10 +225,7 @@ static void attend(const sn__tile *tile, const attention *s, int64_t batch, int6
 
 static void run(const sn__tile *tile) {
   const attention *s = tile->op->state;
-  for (int64_t unit = tile->begin; unit < tile->end; unit++) {
-    const int64_t head = unit / s->query_blocks;
-    attend(tile, s, head / s->q.dims[HEADS], head % s->q.dims[HEADS], unit % s->query_blocks * s->query_step);
-  }
+  for (int64_t index = tile->begin; index < tile->end; index++) attend(tile, s, unit_at(s, index));
 }
 
 const sn__op_class sn__attention_class = {
