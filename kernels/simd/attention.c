@@ -1,18 +1,8 @@
 #include "kernels/simd/attention.h"
+#include "kernels/simd/lanes.h"
 #include "kernels/simd/math.h"
 
 #include <math.h>
-
-INLINE float highest_lane(vf v) {
-  typedef float quad __attribute__((vector_size(16)));
-  quad quads[LANES / 4];
-  memcpy(quads, &v, sizeof v);
-  quad q = quads[0];
-  UNROLL for (int i = 1; i < LANES / 4; i++) for (int lane = 0; lane < 4; lane++) q[lane] =
-      q[lane] > quads[i][lane] ? q[lane] : quads[i][lane];
-  const float even = q[0] > q[2] ? q[0] : q[2], odd = q[1] > q[3] ? q[1] : q[3];
-  return even > odd ? even : odd;
-}
 
 /* While every score is -infinity, any finite shift gives weights of 0 and not NaN. */
 INLINE float shift_for(float highest) {
@@ -33,7 +23,7 @@ static void weigh(float *scores, int64_t rows, int64_t columns, int64_t stride,
     vf top = vf_splat(highest[i]);
     for (int64_t j = 0; j < columns; j += LANES) top = vf_max(vf_load(row + j), top);
     const float before = highest[i];
-    highest[i] = highest_lane(top);
+    highest[i] = vf_greatest(top);
     factors[i] = before - shift_for(highest[i]);
   }
   for (int64_t i = 0; i < rows; i += LANES) {

@@ -1,14 +1,11 @@
 #include "kernels/simd/norm.h"
 #include "kernels/simd/lanes.h"
 #include "kernels/simd/math.h"
+#include "memory/shape.h"
 
 /* A pivot is the mean of about one value in this many. That bounds the cancellation in the variance to the
  * same factor, even if those values are all outliers, and costs that share of a second pass. */
 enum { PIVOT_SHARE = 8 };
-
-INLINE int64_t lesser(int64_t a, int64_t b) {
-  return a < b ? a : b;
-}
 
 INLINE float row_pivot(const float *x, int64_t length) {
   if (length < LANES) return vf_sum(vf_load_first(x, length)) / (float)length;
@@ -45,7 +42,7 @@ static void row_moments(sn__moments *moments, const sn__norm_block *block) {
   const sn__norm_block b = *block;
   for (int64_t r = 0; r < b.rows; r++)
     for (int64_t start = 0; start < b.length; start += LONGEST) {
-      sn__moments part = short_row_moments(b.x + r * b.pitch + start, lesser(LONGEST, b.length - start));
+      sn__moments part = short_row_moments(b.x + r * b.pitch + start, sn__min(LONGEST, b.length - start));
       if (start)
         sn__moments_add(&moments[r], &part);
       else

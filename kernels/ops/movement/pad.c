@@ -5,8 +5,6 @@
 #include "kernels/ops/movement/axes.h"
 #include "kernels/ops/movement/strided.h"
 
-enum { LONGEST_ITEM = 1024 }; /* bytes; a longer run stays an axis, so that it can be cut */
-
 typedef struct pad_axis {
   int64_t size;   /* of the result */
   int64_t before; /* where the source starts in it */
@@ -143,7 +141,7 @@ static void merge_axes(pad_plan *plan, const pad_axis *axes, int rank) {
   const pad_axis *last = &plan->axes[plan->rank ? plan->rank - 1 : 0];
   plan->item = plan->element;
   if (plan->rank && is_whole(last) && last->stride == plan->element &&
-      last->size * plan->element <= LONGEST_ITEM)
+      last->size * plan->element <= SN__LONGEST_ITEM)
     plan->item *= plan->axes[--plan->rank].size;
   for (; plan->rank < 2; plan->rank++) {
     plan->axes[1] = plan->axes[0];

@@ -3,10 +3,9 @@
 #include <stdlib.h>
 
 enum {
-  LINE = 64,           /* bytes in a cache line */
-  LONGEST_ITEM = 1024, /* a longer run stays an axis, so that it can be cut */
-  FEW_ITEMS = 32,      /* a smaller grid is not worth a call */
-  STREAMS = 32         /* columns that a transpose reads side by side, which a prefetcher can still follow */
+  LINE = 64,      /* bytes in a cache line */
+  FEW_ITEMS = 32, /* a smaller grid is not worth a call */
+  STREAMS = 32    /* columns that a transpose reads side by side, which a prefetcher can still follow */
 };
 
 /* Drops the axes of size 1, and joins neighbours that step as one on both sides. Returns how many are left.
@@ -68,7 +67,7 @@ static void list_columns(sn__strided *plan, sn__box_axis *columns) {
 /* The length of the blocks along a side: about `target`, but even, so that the last is no sliver. */
 static int64_t block_length(int64_t size, int64_t target) {
   if (size <= target + target / 2) return size;
-  int64_t length = sn__ceil_div(size, sn__ceil_div(size, target));
+  int64_t length = sn__even_size(size, target);
   return target >= STREAMS ? sn__round_up(length, 16) : length;
 }
 
@@ -95,7 +94,7 @@ static void cut_into_blocks(sn__strided *plan, sn__box_axis rows, sn__box_axis c
 /* Takes the grid's item, columns and rows out of the loops. */
 static void choose_grid(sn__strided *plan, int64_t item) {
   sn__box_axis columns = take_loop(plan, plan->loop_count - 1);
-  if (columns.to == item && columns.from == item && columns.size * item <= LONGEST_ITEM) {
+  if (columns.to == item && columns.from == item && columns.size * item <= SN__LONGEST_ITEM) {
     item *= columns.size;
     columns = take_loop(plan, plan->loop_count - 1);
   }

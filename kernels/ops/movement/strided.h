@@ -12,6 +12,7 @@
 enum {
   SN__BOX_RANK = 2 * SN_MAX_RANK, /* a tile has two axes for each of its input's */
   SN__BOX_TABLE = 64,
+  SN__LONGEST_ITEM = 1024,  /* bytes; a longer run stays an axis, so that it can be cut */
   SN__MOVE_UNIT = 16 * 1024 /* the bytes that a unit of any movement op aims at */
 };
 
