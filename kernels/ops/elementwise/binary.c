@@ -75,7 +75,14 @@ static bool plan_binary(sn__op *op) {
 
 const sn__op_class sn__binary_class = SN__PROGRAM_CLASS("binary", SN__OP_ELEMENTWISE, plan_binary);
 
+/* Dispatch would refuse a NULL too, but it knows only the name of the class. */
+static sn_tensor *reject_null(sn_scope *scope, sn_binary_op code, const char *operand) {
+  const char *name = (unsigned)code < SN__BINARY_COUNT ? names[code] : sn__binary_class.name;
+  return sn__scope_reject(scope, SN_ERROR_ARGUMENT, "%s: %s is NULL", name, operand);
+}
+
 sn_tensor *sn_binary(sn_scope *scope, sn_binary_op op, sn_tensor *a, sn_tensor *b) {
+  if (!a || !b) return reject_null(scope, op, a ? "b" : "a");
   return sn__submit(scope, &sn__binary_class, &op, sizeof op, SN__INPUTS(a, b));
 }
 
@@ -108,6 +115,7 @@ static bool plan_scalar(sn__op *op) {
 
 sn_tensor *sn_binary_scalar(sn_scope *scope, sn_binary_op op, sn_tensor *a, double b) {
   static const sn__op_class cls = SN__PROGRAM_CLASS("binary_scalar", SN__OP_ELEMENTWISE, plan_scalar);
+  if (!a) return reject_null(scope, op, "a");
   scalar_params params = {op, b};
   return sn__submit(scope, &cls, &params, sizeof params, SN__INPUTS(a));
 }
@@ -138,6 +146,7 @@ static bool plan_along(sn__op *op) {
 
 sn_tensor *sn_binary_along(sn_scope *scope, sn_binary_op op, sn_tensor *a, sn_tensor *b, sn_axes axes) {
   static const sn__op_class cls = SN__PROGRAM_CLASS("binary_along", 0, plan_along);
+  if (!a || !b) return reject_null(scope, op, a ? "b" : "a");
   along_params params = {op, axes};
   return sn__submit(scope, &cls, &params, sizeof params, SN__INPUTS(a, b));
 }

@@ -70,6 +70,9 @@ sn__unary_params sn__power(double exponent) {
 }
 
 sn_tensor *sn_unary(sn_scope *scope, sn_unary_op op, sn_tensor *x, double alpha, double beta) {
+  /* Dispatch would refuse this too, but it knows only the name of the class. */
+  if (!x && (unsigned)op < SN__UNARY_COUNT)
+    return sn__scope_reject(scope, SN_ERROR_ARGUMENT, "%s: x is NULL", names[op]);
   sn__unary_params f;
   memset(&f, 0, sizeof f);
   f.op = op;

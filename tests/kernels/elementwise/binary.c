@@ -192,3 +192,13 @@ TEST(bad_binary_codes_and_lists_are_refused) {
                "less is a comparison");
   expect_error(sn_where(test_scope(), put(x), put(x), put(x)), SN_ERROR_TYPE, "condition");
 }
+
+TEST(a_null_operand_of_a_binary_op_is_refused_in_the_name_of_that_op) {
+  array x = array_zeros(SN_F32, SN_SHAPE(2));
+  expect_error(sn_add(test_scope(), NULL, put(x)), SN_ERROR_ARGUMENT, "add: a is NULL");
+  expect_error(sn_less(test_scope(), put(x), NULL), SN_ERROR_ARGUMENT, "less: b is NULL");
+  expect_error(sn_binary_scalar(test_scope(), SN_BINARY_MUL, NULL, 2), SN_ERROR_ARGUMENT, "mul: a is NULL");
+  expect_error(sn_binary_along(test_scope(), SN_BINARY_SUB, put(x), NULL, SN_AXES(0)), SN_ERROR_ARGUMENT,
+               "sub: b is NULL");
+  expect_error(sn_binary(test_scope(), -1, NULL, NULL), SN_ERROR_ARGUMENT, "binary: a is NULL");
+}

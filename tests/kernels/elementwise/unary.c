@@ -153,6 +153,11 @@ TEST(bad_unary_codes_and_parameters_are_refused) {
   ck_assert_ptr_nonnull(sn__activation_fault((sn_activation){SN_UNARY_SELU, 1}));
 }
 
+TEST(a_null_operand_of_a_unary_op_is_refused_in_the_name_of_that_op) {
+  expect_error(sn_relu(test_scope(), NULL), SN_ERROR_ARGUMENT, "relu: x is NULL");
+  expect_error(sn_unary(test_scope(), -1, NULL, 0, 0), SN_ERROR_ARGUMENT, "is NULL");
+}
+
 TEST(only_clamps_report_bounds) {
   for (sn_unary_op op = 0; op <= SN_UNARY_ATANH; op++) {
     float low, high;
