@@ -1,5 +1,6 @@
 sources += files(
   'dispatch/broadcast.c',
+  'dispatch/axes.c',
   'dispatch/cast.c',
   'dispatch/compute.c',
   'dispatch/defer.c',

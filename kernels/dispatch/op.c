@@ -114,6 +114,11 @@ bool sn__op_plan(sn__op *op) {
   return op->planned = !op->failure;
 }
 
+bool sn__op_expect_layout(sn__op *op, sn_layout layout) {
+  if (layout == SN_NCHW || layout == SN_NHWC) return true;
+  return sn__reject(op, SN_ERROR_ARGUMENT, "%d is not a layout", (int)layout);
+}
+
 bool sn__op_expect_type(sn__op *op, int index, const char *name, sn__dtypes types) {
   if (index >= op->input_count) return true;
   sn_dtype given = op->in[index].given;

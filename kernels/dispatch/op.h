@@ -172,6 +172,9 @@ bool sn__reject(sn__op *op, sn_status code, const char *format, ...) SN__PRINTF(
 /* Refuses input `index`, which the message calls `name`, unless it was left out or its type is in the set. */
 bool sn__op_expect_type(sn__op *op, int index, const char *name, sn__dtypes types);
 
+/* Rejects the op unless `layout` is one of sn_layout's values. */
+bool sn__op_expect_layout(sn__op *op, sn_layout layout);
+
 /* Turns an axis that may count from the end into one in [0, rank). */
 bool sn__op_axis(sn__op *op, int64_t axis, int rank, int *resolved);
 

@@ -35,7 +35,7 @@ static bool resolve(sn__op *op, sn__geometry *geometry) {
   const params *p = op->params;
   const sn_shape *x = &op->in[X].shape, *w = &op->in[W].shape;
   if (!sn__op_expect_type(op, X, "x", SN__SINGLES) || !sn__op_expect_type(op, W, "w", SN__SINGLES) ||
-      !sn__layout_check(op, p->output_layout))
+      !sn__op_expect_layout(op, p->output_layout))
     return false;
   if ((unsigned)p->weight_layout > SN_HWIO)
     return sn__reject(op, SN_ERROR_ARGUMENT, "%d is not a weight layout", (int)p->weight_layout);
@@ -158,7 +158,8 @@ static bool expand_filter(sn__op *op, sn_scope *scope, sn_tensor *const *inputs,
 static bool expand_bias(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, sn_tensor **outputs) {
   const params *p = op->params;
   const sn_shape *dy = &op->in[DY].shape;
-  if (!sn__op_expect_type(op, DY, "dy", SN__SINGLES) || !sn__layout_check(op, p->output_layout)) return false;
+  if (!sn__op_expect_type(op, DY, "dy", SN__SINGLES) || !sn__op_expect_layout(op, p->output_layout))
+    return false;
   if (dy->rank < 2)
     return sn__reject(op, SN_ERROR_SHAPE, "dy needs a batch and channels, but is %s",
                       sn__shape_text(dy).text);

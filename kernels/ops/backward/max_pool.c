@@ -63,7 +63,7 @@ static bool expand(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, sn_ten
   const sn__operand *x = &op->in[1];
   scatter_params p = {
       .x_layout = pool->input_layout, .dy_layout = pool->output_layout, .dtype = x->given, .shape = x->shape};
-  if (!sn__op_expect_type(op, 1, "x", SN__SINGLES) || !sn__layout_check(op, p.dy_layout) ||
+  if (!sn__op_expect_type(op, 1, "x", SN__SINGLES) || !sn__op_expect_layout(op, p.dy_layout) ||
       !sn__window_resolve(op, &pool->window, &x->shape, p.x_layout, NULL, pool->ceil_mode, &p.geometry) ||
       !sn__expect_gradient(op, sn__geometry_output(&p.geometry, p.geometry.channels, p.dy_layout)))
     return false;

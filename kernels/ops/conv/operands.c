@@ -33,7 +33,7 @@ static bool check_options(sn__op *op, const sn__conv_params *p, bool transposed)
     if (size < 0 || size > SN__MAX_ELEMENTS)
       return sn__reject(op, SN_ERROR_ARGUMENT, "output_size[%d] cannot be %" PRId64, i, size);
   }
-  return sn__layout_check(op, p->output_layout);
+  return sn__op_expect_layout(op, p->output_layout);
 }
 
 /* Works out one axis of a transposed convolution. `size` is 0 unless the caller asks for one. */

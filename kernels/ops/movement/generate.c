@@ -1,6 +1,6 @@
 /* Tensors that are made from a few numbers: a fill, a range and a shape. */
+#include "kernels/dispatch/axes.h"
 #include "kernels/dispatch/cast.h"
-#include "kernels/ops/movement/axes.h"
 #include "kernels/ops/movement/strided.h"
 
 #include <math.h>

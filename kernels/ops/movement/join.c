@@ -1,6 +1,6 @@
 /* Concat and split. Seen as matrices that are cut at the axis, the parts are bands of columns of the whole. A
  * unit is a block of the whole, so its cache lines are finished together however narrow the parts are. */
-#include "kernels/ops/movement/axes.h"
+#include "kernels/dispatch/axes.h"
 #include "kernels/ops/movement/strided.h"
 
 #include <limits.h>

@@ -1,4 +1,4 @@
 sources += files(
-  'axes.c', 'generate.c', 'join.c', 'pad.c', 'rearrange.c', 'reshape.c', 'slice.c', 'strided.c', 'triangle.c',
+  'generate.c', 'join.c', 'pad.c', 'rearrange.c', 'reshape.c', 'slice.c', 'strided.c', 'triangle.c',
 )
 vector_sources += files('../../simd/move.c')

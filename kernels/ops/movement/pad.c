@@ -1,8 +1,8 @@
 /* Padding. Each axis of the result falls into stretches, along which the source moves forward, moves
  * backward, stands still or is the constant. A stretch of rows by a stretch of columns is one grid for the
  * microkernel. */
+#include "kernels/dispatch/axes.h"
 #include "kernels/dispatch/cast.h"
-#include "kernels/ops/movement/axes.h"
 #include "kernels/ops/movement/strided.h"
 
 typedef struct pad_axis {

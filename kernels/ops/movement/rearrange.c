@@ -1,6 +1,6 @@
 /* The ops whose result is one strided walk over all of their input: transpose, expand, tile, and the two that
  * trade depth for space. */
-#include "kernels/ops/movement/axes.h"
+#include "kernels/dispatch/axes.h"
 #include "kernels/ops/movement/strided.h"
 
 static bool plan_transpose(sn__op *op) {
@@ -119,8 +119,7 @@ static const uint8_t deep_orders[2][2][PARTS] = {
 static bool check_block(sn__op *op, const sn__block_params *p) {
   if (p->order != SN_BLOCK_DCR && p->order != SN_BLOCK_CRD)
     return sn__reject(op, SN_ERROR_ARGUMENT, "%d is not an order of blocks", (int)p->order);
-  if (p->layout != SN_NCHW && p->layout != SN_NHWC)
-    return sn__reject(op, SN_ERROR_ARGUMENT, "%d is not a layout", (int)p->layout);
+  if (!sn__op_expect_layout(op, p->layout)) return false;
   if (p->height < 1 || p->width < 1 || sn__size_mul(p->height, p->width) > SN__MAX_ELEMENTS)
     return sn__reject(op, SN_ERROR_ARGUMENT, "a block cannot be %" PRId64 "x%" PRId64, p->height, p->width);
   if (op->in[0].shape.rank != 4)

@@ -1,5 +1,5 @@
 /* The ops that only give the same elements another shape. */
-#include "kernels/ops/movement/axes.h"
+#include "kernels/dispatch/axes.h"
 #include "kernels/ops/movement/movement.h"
 
 typedef struct reshape_params {

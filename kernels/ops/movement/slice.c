@@ -1,5 +1,5 @@
 /* Reading a strided slice, and replacing one. */
-#include "kernels/ops/movement/axes.h"
+#include "kernels/dispatch/axes.h"
 #include "kernels/ops/movement/strided.h"
 
 /* Describes the slice of input 0 as the source of a box. A pass may have made the parameters from those of

@@ -3,7 +3,7 @@
  *
  * Each step is a stage. But where a piece holds all that its statistics need, one unit takes all three steps
  * while the piece is in the cache, and what they hand on lives in the scratch. */
-#include "kernels/ops/movement/axes.h"
+#include "kernels/dispatch/axes.h"
 #include "kernels/ops/norm/norm.h"
 #include "kernels/simd/activation.h"
 #include "kernels/simd/norm.h"

@@ -1,4 +1,4 @@
-#include "kernels/ops/movement/axes.h"
+#include "kernels/dispatch/axes.h"
 #include "kernels/ops/norm/norm.h"
 #include "kernels/simd/activation.h"
 #include "kernels/simd/norm.h"

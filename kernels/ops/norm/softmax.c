@@ -1,5 +1,5 @@
 #include "kernels/simd/softmax.h"
-#include "kernels/ops/movement/axes.h"
+#include "kernels/dispatch/axes.h"
 #include "kernels/ops/norm/norm.h"
 
 #include <sennet/ops/reduce.h>

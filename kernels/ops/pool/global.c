@@ -146,8 +146,8 @@ static bool plan(sn__op *op) {
   state *s = op->state;
   bool max = params->kind == SN__POOL_MAX, interleaved = params->input_layout == SN_NHWC;
   op->name = max ? "global_max_pool" : op->output_count > 1 ? "global_mean_variance" : "global_average_pool";
-  if (!sn__op_expect_type(op, 0, "x", SN__SINGLES) || !sn__layout_check(op, params->input_layout) ||
-      !sn__layout_check(op, params->output_layout))
+  if (!sn__op_expect_type(op, 0, "x", SN__SINGLES) || !sn__op_expect_layout(op, params->input_layout) ||
+      !sn__op_expect_layout(op, params->output_layout))
     return false;
   if (x->rank < 2)
     return sn__reject(op, SN_ERROR_SHAPE, "x needs a batch and channels, but is %s", sn__shape_text(x).text);

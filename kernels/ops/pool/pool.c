@@ -96,7 +96,8 @@ static bool plan(sn__op *op) {
   sn__pool_plan *s = op->state;
   op->name = names[params->kind];
   sn__dtypes bytes = params->kind == SN__POOL_MAX ? SN__TYPE(SN_I8) | SN__TYPE(SN_U8) : 0;
-  if (!sn__op_expect_type(op, 0, "x", SN__SINGLES | bytes) || !sn__layout_check(op, params->output_layout) ||
+  if (!sn__op_expect_type(op, 0, "x", SN__SINGLES | bytes) ||
+      !sn__op_expect_layout(op, params->output_layout) ||
       !sn__window_resolve(op, &params->window, &x->shape, params->input_layout, NULL, params->ceil_mode,
                           &s->geometry))
     return false;

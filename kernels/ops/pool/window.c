@@ -1,10 +1,5 @@
 #include "kernels/ops/pool/window.h"
 
-bool sn__layout_check(sn__op *op, sn_layout layout) {
-  if (layout == SN_NCHW || layout == SN_NHWC) return true;
-  return sn__reject(op, SN_ERROR_ARGUMENT, "%d is not a layout", (int)layout);
-}
-
 static bool check_entries(sn__op *op, const char *name, const int64_t *entries, int rank) {
   for (int i = 0; i < SN_MAX_WINDOW_RANK; i++) {
     if (entries[i] < 0 || entries[i] > INT32_MAX)
@@ -47,7 +42,7 @@ bool sn__window_check(sn__op *op, const sn_window *window, const sn_shape *x, sn
   if (rank < 1 || rank > SN_MAX_WINDOW_RANK)
     return sn__reject(op, SN_ERROR_SHAPE, "x needs a batch, channels and 1 to 3 spatial axes, but is %s",
                       sn__shape_text(x).text);
-  if (!sn__layout_check(op, layout) || !check_window(op, window, rank)) return false;
+  if (!sn__op_expect_layout(op, layout) || !check_window(op, window, rank)) return false;
 
   const int64_t *sizes = x->dims + (layout == SN_NHWC ? 1 : 2);
   *geometry = (sn__geometry){.rank = rank,

@@ -36,9 +36,6 @@ bool sn__window_resolve(sn__op *op, const sn_window *window, const sn_shape *x, 
 bool sn__window_check(sn__op *op, const sn_window *window, const sn_shape *x, sn_layout layout,
                       const int64_t *kernel, sn__geometry *geometry);
 
-/* Rejects the op unless `layout` is one of sn_layout's values. */
-bool sn__layout_check(sn__op *op, sn_layout layout);
-
 /* The shape of a result with this many channels. */
 sn_shape sn__geometry_output(const sn__geometry *geometry, int64_t channels, sn_layout layout);
 

@@ -1,4 +1,4 @@
-#include "kernels/ops/movement/axes.h"
+#include "kernels/dispatch/axes.h"
 #include "kernels/ops/reduce/reduce.h"
 
 /* The tensor is outer x length x inner, and a unit scans up to WIDTH of the inner columns of one outer slice.

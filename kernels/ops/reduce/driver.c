@@ -1,6 +1,6 @@
 #include "kernels/ops/reduce/driver.h"
+#include "kernels/dispatch/axes.h"
 #include "kernels/dispatch/cast.h"
-#include "kernels/ops/movement/axes.h"
 
 #include <math.h>
 #include <string.h>

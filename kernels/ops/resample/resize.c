@@ -1,4 +1,4 @@
-#include "kernels/ops/movement/axes.h"
+#include "kernels/dispatch/axes.h"
 #include "kernels/ops/resample/sweep.h"
 
 #include <limits.h>

@@ -2,9 +2,7 @@
 
 bool sn__sampling_describe(sn__op *op, sn__sampling *s, sn_layout layout) {
   const sn_shape *shape = &op->in[0].shape;
-  if (layout != SN_NCHW && layout != SN_NHWC)
-    return sn__reject(op, SN_ERROR_ARGUMENT, "%d is not a layout", (int)layout);
-  if (!sn__op_expect_type(op, 0, "x", SN__SINGLES)) return false;
+  if (!sn__op_expect_layout(op, layout) || !sn__op_expect_type(op, 0, "x", SN__SINGLES)) return false;
   if (shape->rank < 3)
     return sn__reject(op, SN_ERROR_SHAPE, "x is %s, but needs a batch, channels and a spatial axis",
                       sn__shape_text(shape).text);

@@ -1,6 +1,6 @@
 /* Lists of axes: checking them, and following them through a transpose. */
-#ifndef SN_KERNELS_OPS_MOVEMENT_AXES_H
-#define SN_KERNELS_OPS_MOVEMENT_AXES_H
+#ifndef SN_KERNELS_DISPATCH_AXES_H
+#define SN_KERNELS_DISPATCH_AXES_H
 
 #include "kernels/dispatch/op.h"
 
