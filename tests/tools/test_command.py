@@ -137,7 +137,8 @@ class Verbs(Case):
         self.write("m.onnx", model({"x": (F32, [4])}, "RandomUniformLike"))
         np.save(self.folder / "x.npy", np.zeros(4, np.float32))
         self.assertEqual(
-            self.sennet("run", "m.onnx", "-i", "x.npy", "--seed", "0"), self.sennet("run", "m.onnx", "-i", "x.npy")
+            self.sennet("run", "m.onnx", "-i", "x.npy", "--seed", "0"),
+            self.sennet("run", "m.onnx", "-i", "x.npy"),
         )
         self.assertIn("--runs", self.sennet("bench", "m.onnx", "--runs", "0", status=2))
 
