@@ -44,6 +44,19 @@ static bool resolve_axes(sn__op *op, const sn__resize_params *p, sn_axes *axes) 
   return sn__resolve_axes(op, axes, rank, &mask);
 }
 
+/* Comes before any axis is measured, since one entry can decide them all. */
+static bool check_entries(sn__op *op, const sn__resize_params *p, const int *axes) {
+  for (int i = 0; i < p->count; i++) {
+    if (p->by_scale && (!(p->scales[i] > 0) || isinf(p->scales[i])))
+      return sn__reject(op, SN_ERROR_ARGUMENT, "the scale of axis %d is %g, but must be finite and above 0",
+                        axes[i], p->scales[i]);
+    if (!p->by_scale && p->sizes[i] < 0)
+      return sn__reject(op, SN_ERROR_ARGUMENT, "the size of axis %d is negative: %" PRId64, axes[i],
+                        p->sizes[i]);
+  }
+  return true;
+}
+
 /* A float scale stands for any number that rounds to it, so 10 * 0.7F is 7 and not a little less. */
 static double scaled_extent(int64_t size, float scale) {
   double extent = (double)size * scale, rounded = extent < 0x1p23 ? (float)extent : extent;
@@ -70,14 +83,8 @@ static bool measure_axis(sn__op *op, const sn__resize_params *p, const int *axes
   const int64_t *dims = op->in[0].shape.dims;
   *f = (sn__filter){.in_size = dims[axes[i]], .crop_end = 1};
   if (p->by_scale) {
-    if (!(p->scales[i] > 0) || isinf(p->scales[i]))
-      return sn__reject(op, SN_ERROR_ARGUMENT, "the scale of axis %d is %g, but must be finite and above 0",
-                        axes[i], p->scales[i]);
     f->extent = scaled_extent(f->in_size, p->scales[i]);
   } else {
-    if (p->sizes[i] < 0)
-      return sn__reject(op, SN_ERROR_ARGUMENT, "the size of axis %d is negative: %" PRId64, axes[i],
-                        p->sizes[i]);
     int leader = leading_entry(op, p, axes);
     f->extent = leader < 0 ? (double)p->sizes[i]
                            : (double)f->in_size * (double)p->sizes[leader] / (double)dims[axes[leader]];
@@ -144,8 +151,9 @@ static bool plan(sn__op *op) {
   const sn__resize_params *p = op->params;
   const sn__operand *x = &op->in[0];
   resize_state *state = op->state;
-  if (!check_options(op, &p->options) || !resolve_axes(op, p, &state->axes)) return false;
   const int *axes = state->axes.axes;
+  if (!check_options(op, &p->options) || !resolve_axes(op, p, &state->axes) || !check_entries(op, p, axes))
+    return false;
   sn_shape shape = x->shape;
   for (int i = 0; i < p->count; i++) {
     sn__filter *f = &state->filters[axes[i]];

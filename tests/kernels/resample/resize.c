@@ -167,6 +167,9 @@ TEST(resize_refuses_what_makes_no_sense) {
   expect_error(resize_zeros(SN_F32, shape, SN_SHAPE(1, 1, 1), NULL), SN_ERROR_SHAPE,
                "3 sizes but x has 2 axes");
   expect_error(resize_zeros(SN_F32, shape, SN_SHAPE(-4), NULL), SN_ERROR_ARGUMENT, "axis 1 is negative");
+  expect_error(resize_zeros(SN_F32, SN_SHAPE(3, 2), SN_SHAPE(1, INT64_MIN),
+                            SN_OPTIONS(sn_resize_options, .aspect = SN_RESIZE_FIT)),
+               SN_ERROR_ARGUMENT, "axis 1 is negative");
   expect_error(resize_zeros(SN_F32, shape, SN_SHAPE(INT64_MAX), NULL), SN_ERROR_LIMIT, "too many");
   expect_error(resize_zeros(SN_F32, shape, SN_SHAPE(1 << 30), NULL), SN_ERROR_LIMIT, "weights");
   expect_error(resize_zeros(SN_F32, SN_SHAPE(2, 0), shape, NULL), SN_ERROR_SHAPE, "empty");
