@@ -36,7 +36,7 @@ static void pin_retire(sn__job *job) {
 
 static void let_go(sn_pin *pin, bool unused) {
   sn__pool_lock(pin->pool);
-  if (unused) pin->job.flags |= SN__JOB_INERT;
+  if (unused && pin->job.state != SN__JOB_FINISHING) pin->job.flags |= SN__JOB_INERT;
   sn__job_let_go(pin->pool, &pin->job);
   sn__pool_unlock(pin->pool);
   unreference(pin);

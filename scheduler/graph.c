@@ -164,8 +164,10 @@ void sn__graph_child_retired(sn__pool *pool, sn__job *parent) {
 }
 
 void sn__job_let_go(sn__pool *pool, sn__job *job) {
+  /* A closing pool has let go already, and may be retiring the job without the lock. */
+  if (job->state == SN__JOB_FINISHING) return;
   job->flags &= (unsigned char)~SN__JOB_HELD;
-  if (job->state == SN__JOB_BLOCKED || job->state == SN__JOB_FINISHING) return;
+  if (job->state == SN__JOB_BLOCKED) return;
   if (job->state == SN__JOB_GRANTED) sn__list_remove(&pool->held, &job->link);
   sn__graph_work_done(pool, job);
 }
