@@ -81,11 +81,31 @@ static size_t size_of_class(int index) {
   return (size_t)LARGEST_FINE << (index - FINE_CLASSES + 1);
 }
 
+/* The stack that this thread pushed a record on last, which is only compared, since it may have gone. */
+static _Thread_local const void *last_pushed;
+
+/* Needs the shelf's lock, so that the stack can only grow meanwhile. */
+static record *pop(_Atomic(record *) *top) {
+  record *taken = atomic_load_explicit(top, memory_order_acquire);
+  while (taken && !atomic_compare_exchange_weak_explicit(top, &taken, taken->next, memory_order_acquire,
+                                                         memory_order_acquire))
+    continue;
+  return taken;
+}
+
+/* A record that this thread has just freed is in its cache. Taking a spare one instead would, after one
+ * backlog, go round all of that backlog's records for good. */
 static record *take_cached(sn__shelf *shelf, int index) {
+  _Atomic(record *) *top = &shelf->returned[index].top;
   sn__lock(&shelf->lock);
-  record *taken = shelf->spare[index];
-  if (!taken) taken = atomic_exchange_explicit(&shelf->returned[index].top, NULL, memory_order_acquire);
-  record *next = shelf->spare[index] = taken ? taken->next : NULL;
+  record *taken = last_pushed == top ? pop(top) : NULL, *next = NULL;
+  if (taken) {
+    last_pushed = NULL;
+  } else {
+    taken = shelf->spare[index];
+    if (!taken) taken = atomic_exchange_explicit(top, NULL, memory_order_acquire);
+    next = shelf->spare[index] = taken ? taken->next : NULL;
+  }
   sn__unlock(&shelf->lock);
   /* Another core freed the next record, so fetch it while this one is filled in. */
   if (next && index < FINE_CLASSES) sn__prefetch_to_write(next, size_of_class(index));
@@ -130,6 +150,7 @@ void sn__free(void *payload) {
   }
   SN__POISON(payload, block->bytes - HEADER);
   _Atomic(record *) *top = &shelf->returned[class_of(block->bytes)].top;
+  last_pushed = top;
   record *next = atomic_load_explicit(top, memory_order_relaxed);
   do block->next = next;
   while (

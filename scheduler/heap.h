@@ -23,7 +23,7 @@ typedef struct sn__shelf {
   struct sn__record *spare[SN__RECORD_CLASSES]; /* guarded by `lock` */
   struct {
     _Alignas(SN__CACHE_LINE) _Atomic(struct sn__record *) top;
-  } returned[SN__RECORD_CLASSES]; /* pushed one by one, and taken all at once */
+  } returned[SN__RECORD_CLASSES]; /* pushed by anyone, and taken from only under `lock` */
   struct sn__heap *heap;
 } sn__shelf;
 

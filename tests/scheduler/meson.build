@@ -1,7 +1,7 @@
 concurrency_support = files('../support/folder.c', '../support/gate.c', '../support/ledger.c')
 suites += {
   'scheduler': concurrency_support + files(
-    'completion.c', 'failure.c', 'order.c', 'pages.c', 'pool.c', 'random_programs.c', 'stream.c',
-    'threads.c', 'trace.c', 'workerless.c',
+    'completion.c', 'failure.c', 'heap.c', 'order.c', 'pages.c', 'pool.c', 'random_programs.c',
+    'stream.c', 'threads.c', 'trace.c', 'workerless.c',
   ),
 }
