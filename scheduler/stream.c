@@ -1,11 +1,13 @@
 #include "scheduler/pool.h"
 
 #include <string.h>
+#include <time.h>
 
 enum {
   SLOWEST_NS = 2500,     /* for a job, on average */
   MOST_LEAD_NS = 100000, /* over that pace, which a stream can spend on an interruption */
   FORMING_LEAD_NS = 40000,
+  TIMED_TOGETHER = 8,
   LOOK_AHEAD = 6,     /* jobs, which hides the trip from the other core */
   FILLING_NS = 4000,  /* that the worker gives a mailbox which was far from full */
   RETRY_NS = 1000,    /* between tries at a full one */
@@ -113,8 +115,23 @@ static bool may_stream(const sn__job *job) {
   return (job->flags & (SN__JOB_SMALL | SN__JOB_REPEATS)) && job->parent && sn__job_is_root(job->parent);
 }
 
+/* It moves every few milliseconds. */
+static uint64_t coarse_ns(void) {
+  struct timespec time = {0};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+  return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+/* The exact time costs a quarter of an empty job. So a stream that is well ahead reads it for a few jobs
+ * together, and for any that took long enough to move the coarse clock. */
 static bool keeps_pace(sn__pace *pace) {
-  const uint64_t now = uv_hrtime(), taken_ns = now - pace->since_ns, allowed_ns = pace->lead_ns + SLOWEST_NS;
+  const uint64_t tick = coarse_ns();
+  if (++pace->untimed < TIMED_TOGETHER && tick == pace->tick_ns && pace->lead_ns >= FORMING_LEAD_NS)
+    return true;
+  const uint64_t now = uv_hrtime(), taken_ns = now - pace->since_ns;
+  const uint64_t allowed_ns = pace->lead_ns + pace->untimed * SLOWEST_NS;
+  pace->untimed = 0;
+  pace->tick_ns = tick;
   pace->since_ns = now;
   pace->lead_ns = taken_ns < allowed_ns ? allowed_ns - taken_ns : 0;
   if (pace->lead_ns > MOST_LEAD_NS) pace->lead_ns = MOST_LEAD_NS;

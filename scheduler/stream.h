@@ -7,7 +7,7 @@
  *
  * This changes no order, since sn__pool_lock first empties the mailbox into the graph. Only small jobs go
  * this way, and those of one group run one at a time in any case. A job that was wrongly presumed small ends
- * the stream when it returns. */
+ * the stream when it returns, or a few jobs later if it took under a few milliseconds. */
 #ifndef SN_SCHEDULER_STREAM_H
 #define SN_SCHEDULER_STREAM_H
 
@@ -45,6 +45,7 @@ typedef struct sn__stream {
 /* How quickly a worker has been getting through the jobs of one group. */
 typedef struct sn__pace {
   uint64_t group_id, since_ns, lead_ns;
+  uint64_t untimed, tick_ns; /* the jobs since `since_ns`, and the coarse clock then */
 } sn__pace;
 
 /* Leaves a scope's own job in the mailbox if its group is followed, or returns false. It needs no lock. */
