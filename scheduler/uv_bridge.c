@@ -44,12 +44,14 @@ static void deliver(uv_poll_t *poll, int status, int events) {
 sn_uv_bridge *sn_uv_open(uv_loop_t *loop, const sn_uv_options *options, sn_error *error) {
   sn_uv_options settings;
   if (!sn__read_options(&settings, sizeof settings, options, error)) return NULL;
+  if (!loop) {
+    sn__error(error, SN_ERROR_ARGUMENT, "the loop is NULL");
+    return NULL;
+  }
   sn_queue *queue = sn_queue_create(NULL, error);
   if (!queue) return NULL;
   sn_uv_bridge *bridge = calloc(1, sizeof *bridge);
-  int status = !bridge ? UV_ENOMEM
-               : !loop ? UV_EINVAL
-                       : uv_poll_init(loop, &bridge->poll, sn_queue_fd(queue));
+  int status = bridge ? uv_poll_init(loop, &bridge->poll, sn_queue_fd(queue)) : UV_ENOMEM;
   if (!bridge || status != 0) {
     sn__error(error, bridge ? SN_ERROR_IO : SN_ERROR_OUT_OF_MEMORY, "cannot poll on the loop: %s",
               uv_strerror(status));

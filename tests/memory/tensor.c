@@ -162,3 +162,22 @@ TEST(a_write_pin_that_times_out_clears_no_failure_and_one_that_is_granted_does) 
   sn_fence_release(write);
   sn_tensor_release(x);
 }
+
+TEST(a_tensor_or_a_pin_that_makes_no_sense_is_refused) {
+  sn_runtime *runtime = test_runtime();
+  sn_error error;
+  float value = 0;
+  const sn_tensor_options *read_only = SN_OPTIONS(sn_tensor_options, .read_only = true);
+  ck_assert(!sn_tensor_create(runtime, SN_DTYPE_NONE, SN_SCALAR, NULL, NULL, &error) &&
+            error.code == SN_ERROR_TYPE);
+  ck_assert(!sn_tensor_create(runtime, SN_F32, SN_SCALAR, NULL, read_only, &error) &&
+            error.code == SN_ERROR_ARGUMENT);
+  ck_assert_ptr_null(sn_tensor_create(runtime, SN_F32, (sn_shape){SN_MAX_RANK + 1}, NULL, NULL, &error));
+  ck_assert_msg(strstr(error.message, "of rank"), "%s", error.message);
+  ck_assert(!sn_tensor_wrap(NULL, SN_F32, SN_SCALAR, &value, NULL, &error) &&
+            error.code == SN_ERROR_ARGUMENT);
+  sn_tensor *x = filled(1, 0);
+  ck_assert_ptr_null(sn_tensor_pin(x, (sn_access)0, 0, &error));
+  ck_assert_str_eq(error.message, "0 is not an access");
+  sn_tensor_release(x);
+}

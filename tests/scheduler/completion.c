@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <sennet/uv.h>
+#include <sys/resource.h>
 
 static _Thread_local int calls_here;
 
@@ -139,4 +140,16 @@ TEST(the_bridge_delivers_the_cancellations_of_a_destroyed_runtime) {
   sn_uv_close(bridge);
   uv_run(&loop, UV_RUN_DEFAULT);
   ck_assert(calls_here == 1 && uv_loop_close(&loop) == 0);
+}
+
+TEST(a_bridge_needs_a_loop_and_a_queue_needs_a_descriptor) {
+  sn_error error;
+  ck_assert(!sn_uv_open(NULL, NULL, &error) && error.code == SN_ERROR_ARGUMENT);
+  struct rlimit usual;
+  ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &usual), 0);
+  bool limited = setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, usual.rlim_max}) == 0;
+  sn_queue *queue = sn_queue_create(NULL, &error);
+  setrlimit(RLIMIT_NOFILE, &usual);
+  ck_assert(limited && !queue && error.code == SN_ERROR_IO);
+  ck_assert_str_eq(error.message, "cannot create a completion queue: too many open files");
 }

@@ -193,3 +193,11 @@ TEST(a_job_or_callback_may_submit_but_is_refused_any_wait) {
   sn_tensor_release(self.busy);
   sn_tensor_release(self.idle);
 }
+
+TEST(every_status_has_a_name_of_its_own_and_a_later_one_is_unknown) {
+  for (int status = SN_OK; status <= SN_ERROR_JOB; status++)
+    for (int other = status + 1; other <= SN_ERROR_JOB + 1; other++)
+      ck_assert_str_ne(sn_status_name((sn_status)status), sn_status_name((sn_status)other));
+  ck_assert_str_eq(sn_status_name((sn_status)(SN_ERROR_JOB + 1)), "unknown status");
+  ck_assert_int_eq(sn_version(), SN_VERSION);
+}

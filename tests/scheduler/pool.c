@@ -154,6 +154,29 @@ TEST(whatever_an_urgent_job_waits_for_inherits_its_priority) {
   sn_tensor_release(x);
 }
 
+static void spawn_letter_after_gate(sn_job *job, size_t tile, void *user) {
+  (void)tile;
+  sn_scope *children = sn_job_scope(job);
+  gate_pass(user);
+  submit_job(children, log_letter, (void *)"c", NULL, SN_READ);
+}
+
+TEST(a_child_inherits_the_priority_that_its_running_parent_was_raised_to) {
+  test_restart(SN_OPTIONS(sn_runtime_options, .threads = 1));
+  gate parent = {0};
+  sn_tensor *x = filled(1, 0);
+  sn_scope *low = sn_scope_begin(test_runtime(), SN_OPTIONS(sn_scope_options, .priority = SN_PRIORITY_LOW));
+  submit_job(low, spawn_letter_after_gate, &parent, x, SN_WRITE);
+  sn_fence_release(sn_scope_end(low));
+  gate_await(&parent, 1);
+  submit_letter("n", SN_PRIORITY_NORMAL, 1, NULL, SN_READ);
+  submit_letter("h", SN_PRIORITY_HIGH, 1, x, SN_READ);
+  gate_open(&parent);
+  sn_runtime_wait(test_runtime(), SN_FOREVER);
+  ck_assert_str_eq(ran, "chn");
+  sn_tensor_release(x);
+}
+
 /* A scope that starts at once, and cannot finish while `blocked` is pinned. */
 static void submit_stalling_scope(gate *started, sn_tensor *blocked, sn_priority priority) {
   static gate finished;
