@@ -76,10 +76,6 @@ bool sn__buffer_is_settled(sn__buffer *buffer) {
   return true;
 }
 
-const char *sn__buffer_refuses_writes(const sn__buffer *buffer) {
-  return buffer->constant ? "is constant" : buffer->read_only ? "wraps read-only memory" : NULL;
-}
-
 sn__attachment *sn__buffer_attachment(sn__buffer *buffer, const void *key, size_t key_size) {
   for (sn__attachment *known = buffer->attachments; known; known = known->next)
     if (known->key_size == key_size && memcmp(known->key, key, key_size) == 0) return known;

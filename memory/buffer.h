@@ -51,7 +51,9 @@ sn_status sn__buffer_status(sn__buffer *buffer, sn_error *error);
 bool sn__buffer_is_settled(sn__buffer *buffer);
 
 /* Why the buffer may not be written, or NULL. */
-const char *sn__buffer_refuses_writes(const sn__buffer *buffer);
+static inline const char *sn__buffer_refuses_writes(const sn__buffer *buffer) {
+  return buffer->constant ? "is constant" : buffer->read_only ? "wraps read-only memory" : NULL;
+}
 
 /* The attachment with this key. A new one has no value yet. NULL without memory. Needs the attachment lock.
  */

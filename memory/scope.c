@@ -39,6 +39,7 @@ void sn__scope_drop_tensors(sn_scope *scope) {
 sn__failure *sn__scope_close(sn_scope *scope) {
   sn__scope_drop_tensors(scope);
   sn__free(scope->tensors);
+  sn__free(scope->blank_job);
   for (sn_scope *stand_in = scope->next_stand_in, *next; stand_in; stand_in = next) {
     next = stand_in->next_stand_in;
     sn_tensor_release(stand_in->into);
@@ -134,8 +135,8 @@ static const char *refusal_for_child(const sn_scope *scope, sn__buffer *buffer, 
   return "is not among the parent job's tensors";
 }
 
-bool sn__scope_may_use(sn_scope *scope, sn_tensor *tensor, sn_access access, const char *who,
-                       const char *what) {
+bool sn__scope_check_use(sn_scope *scope, sn_tensor *tensor, sn_access access, const char *who,
+                         const char *what) {
   const char *refusal = NULL;
   if (!tensor)
     refusal = "is NULL";
@@ -161,12 +162,4 @@ const void *sn__scope_peek(const sn_scope *scope, sn_tensor *tensor) {
   /* The library's nurseries write to their parent's tensors last, when every op has been planned. */
   bool is_stable = scope->is_for_host ? mode == SN__READS : mode & SN__READS;
   return is_stable ? sn__tensor_data(tensor) : sn__constant_data(tensor);
-}
-
-void sn__scope_submit(sn_scope *scope, sn__job *job) {
-  job->group = scope->group;
-  job->parent = scope->parent;
-  atomic_init(&job->priority, (unsigned char)scope->priority);
-  sn__pool *pool = &scope->runtime->pool;
-  if (!scope->fence || !sn__stream_post(pool, job)) sn__submit_job(pool, job);
 }

@@ -29,6 +29,7 @@ struct sn_scope {
   size_t tensor_count;
   sn_job_fn last_run; /* that of the last host job, and how many in a row have had it */
   size_t repeats;
+  void *blank_job; /* the record of a host job that was never in the graph, to use again */
 };
 
 /* A scope on the caller's stack that makes jobs of the runtime's own, or that records. */
@@ -56,8 +57,17 @@ sn_tensor *sn__scope_adopt(sn_scope *scope, sn_tensor *tensor);
 
 /* Checks that the scope's jobs may use a tensor so. A child has its parent's right to write, even to what has
  * since become constant. The message calls the tensor "`who`: `what`". */
-bool sn__scope_may_use(sn_scope *scope, sn_tensor *tensor, sn_access access, const char *who,
-                       const char *what);
+bool sn__scope_check_use(sn_scope *scope, sn_tensor *tensor, sn_access access, const char *who,
+                         const char *what);
+
+/* The same, with the usual case inline. */
+static inline bool sn__scope_may_use(sn_scope *scope, sn_tensor *tensor, sn_access access, const char *who,
+                                     const char *what) {
+  const sn__buffer *buffer = tensor ? tensor->buffer : NULL;
+  const bool is_plain = buffer && buffer->runtime == scope->runtime && !scope->is_for_host &&
+                        (access == SN_READ || !sn__buffer_refuses_writes(buffer));
+  return is_plain || sn__scope_check_use(scope, tensor, access, who, what);
+}
 
 /* Whether a nursery's parent reads a tensor's buffer, writes it, both or neither. 0 in any other scope. */
 unsigned sn__scope_parent_mode(const sn_scope *scope, const sn_tensor *tensor);
@@ -66,7 +76,18 @@ unsigned sn__scope_parent_mode(const sn_scope *scope, const sn_tensor *tensor);
  * reads and no child has written. */
 const void *sn__scope_peek(const sn_scope *scope, sn_tensor *tensor);
 
-/* Submits a job of the scope's. */
-void sn__scope_submit(sn_scope *scope, sn__job *job);
+/* Submits a job of the scope's. Where `unused` points to NULL, a stream may leave an earlier host job that is
+ * over and never joined the graph. The caller then retires that, and may keep its record. */
+static inline void sn__scope_submit_reusing(sn_scope *scope, sn__job *job, sn__job **unused) {
+  job->group = scope->group;
+  job->parent = scope->parent;
+  atomic_init(&job->priority, (unsigned char)scope->priority);
+  sn__pool *pool = &scope->runtime->pool;
+  if (!scope->fence || !sn__stream_post(pool, job, unused)) sn__submit_job(pool, job);
+}
+
+static inline void sn__scope_submit(sn_scope *scope, sn__job *job) {
+  sn__scope_submit_reusing(scope, job, NULL);
+}
 
 #endif

@@ -85,7 +85,7 @@ sn_status sn__error(sn_error *error, sn_status code, const char *format, ...) {
   return code;
 }
 
-bool sn__read_options(void *copy, size_t size, const void *options, sn_error *error) {
+bool sn__read_any_options(void *copy, size_t size, const void *options, sn_error *error) {
   enum { LARGEST_OPTIONS = 4096 };
   memset(copy, 0, size);
   if (!options) return true;

@@ -7,6 +7,7 @@
 #include "scheduler/printf.h"
 
 #include <stdarg.h>
+#include <string.h>
 
 typedef struct sn__failure {
   _Atomic int references; /* 0 in a static one, which is not counted */
@@ -36,6 +37,17 @@ sn_status sn__error(sn_error *error, sn_status code, const char *format, ...) SN
 
 /* Copies a caller's options, of any version or NULL, over the whole of `copy`. It refuses a struct with no
  * size, and one from a later version that sets a field which this one would ignore. */
-bool sn__read_options(void *copy, size_t size, const void *options, sn_error *error);
+bool sn__read_any_options(void *copy, size_t size, const void *options, sn_error *error);
+
+/* The same, with the usual cases inline. */
+static inline bool sn__read_options(void *copy, size_t size, const void *options, sn_error *error) {
+  if (!options)
+    memset(copy, 0, size);
+  else if (*(const size_t *)options == size)
+    memcpy(copy, options, size);
+  else
+    return sn__read_any_options(copy, size, options, error);
+  return true;
+}
 
 #endif

@@ -11,6 +11,7 @@
 typedef struct sn__job sn__job;
 typedef struct sn__group sn__group;
 typedef struct sn__pool sn__pool;
+typedef struct sn__shortcut sn__shortcut;
 typedef struct sn__slice sn__slice;
 
 /* Priorities run from 0, the lowest. */
@@ -71,6 +72,8 @@ typedef struct sn__job_type {
   void (*finished)(sn__job *job);
   /* Called last, exactly once and without the lock, whether or not the job ran or failed. */
   void (*retire)(sn__job *job);
+  /* See brief.h. It may be NULL. */
+  const sn__shortcut *shortcut;
 } sn__job_type;
 
 enum {

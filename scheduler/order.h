@@ -17,6 +17,11 @@ void sn__order_leave(sn__job *job, sn__job **due);
 /* Whether an access would be granted at once. */
 bool sn__order_admits(const sn__order *order, unsigned mode);
 
+/* Whether an access could also come and go unlisted: it would take on no failure, and change no mark. */
+static inline bool sn__order_is_clear(const sn__order *order, bool writes) {
+  return !order->failure && (writes ? !order->accesses.first && !order->last_slice : order->writers == 0);
+}
+
 /* Calls `visit` for the jobs that `job` waits for directly, or enough of them that each one below `priority`
  * is reached if `visit` goes on from there. */
 void sn__order_each_blocker(const sn__job *job, int priority, void (*visit)(sn__job *blocker, void *context),

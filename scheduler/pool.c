@@ -308,7 +308,7 @@ void sn__pool_free(sn__pool *pool) {
   sn__trace_destroy(&pool->trace);
   uv_cond_destroy(&pool->changed);
   uv_mutex_destroy(&pool->lock);
-  uv_mutex_destroy(&pool->stream.lock);
+  uv_mutex_destroy(&pool->stream.mailbox.lock);
   sn__heap_destroy(&pool->heap);
 }
 
@@ -325,7 +325,7 @@ bool sn__pool_init(sn__pool *pool, const sn_runtime_options *options, sn_error *
   sn__group_init(&pool->own, 0, 0);
   /* These hold no resources on Linux, so a failure leaves nothing to undo. */
   if (!sn__heap_init(&pool->heap, options->allocator) || !sn__trace_init(&pool->trace, &pool->heap) ||
-      uv_mutex_init(&pool->lock) != 0 || uv_mutex_init(&pool->stream.lock) != 0 ||
+      uv_mutex_init(&pool->lock) != 0 || uv_mutex_init(&pool->stream.mailbox.lock) != 0 ||
       uv_cond_init(&pool->changed) != 0) {
     sn__error(error, SN_ERROR_IO, "cannot create a lock");
     return false;

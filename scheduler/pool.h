@@ -129,6 +129,14 @@ void sn__batch_end(void);
 
 void sn__graph_add(sn__pool *pool, sn__job *job);
 
+/* Counts a job that has come and gone without being added. */
+static inline void sn__graph_count_unlisted(sn__pool *pool, sn__group *group) {
+  pool->submitted++;
+  pool->completed++;
+  group->known++;
+  group->finished++;
+}
+
 /* Adds the job that stands for a whole group, as the parent of its jobs. It is held, and is not counted as
  * work, so an open scope does not keep the pool from being idle. */
 void sn__graph_add_root(sn__job *root);
@@ -164,6 +172,9 @@ typedef struct sn__runner {
 /* Takes a job that sn__ready_next chose, and runs tiles until none is left or something matters more. It is
  * called with the lock held, and drops it meanwhile. */
 void sn__run_job(sn__pool *pool, sn__runner *runner, sn__job *job);
+
+/* The start of that: it counts one more thread as being at the job. */
+void sn__job_enter(sn__pool *pool, sn__job *job);
 
 /* cpus.c */
 

@@ -89,14 +89,18 @@ static void leave_job(sn__pool *pool, sn__job *job) {
   set_state(pool, job, SN__JOB_SPLIT);
 }
 
+void sn__job_enter(sn__pool *pool, sn__job *job) {
+  sn__ready_admit(&pool->ready, job->group);
+  set_state(pool, job, job->tiles.count > 1 ? SN__JOB_SPLIT : SN__JOB_RUNNING);
+  job->started = true;
+  job->runners++;
+}
+
 void sn__run_job(sn__pool *pool, sn__runner *runner, sn__job *job) {
   sn__group *group = job->group;
   bool starts = !job->started, small = starts && sn__job_is_small(&pool->ready, job);
   sn__turn turn = {.stage = job->stage, .end = 1, .slot = runner->slot};
-  sn__ready_admit(&pool->ready, group);
-  set_state(pool, job, job->tiles.count > 1 ? SN__JOB_SPLIT : SN__JOB_RUNNING);
-  job->started = true;
-  job->runners++;
+  sn__job_enter(pool, job);
   if (small) group->running_small = true;
   runner->last_group = group->id;
   /* Threads that share one scope share its memory too. */

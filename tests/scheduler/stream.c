@@ -1,8 +1,8 @@
 /* Streams of tiny jobs. Whether one forms depends on the clock, so most of these make the worker eager. */
+#include "tests/support/stream.h"
 #include "memory/runtime.h"
-#include "tests/support/gate.h"
 
-enum { MANY = 3 * SN__STREAM_BATCH + 5 };
+enum { MANY = 3 * SN__MAILBOX_SIZE + 5 };
 
 static void count_up(sn_job *job, size_t tile, void *user) {
   (void)tile;
@@ -11,32 +11,14 @@ static void count_up(sn_job *job, size_t tile, void *user) {
   (*counter)++;
 }
 
-static void submit_small(sn_scope *scope, sn_job_fn run, void *user, sn_tensor *x) {
-  sn_job_submit(scope, run, user, &(sn_use){x, SN_READ_WRITE}, x != NULL,
-                SN_OPTIONS(sn_job_options, .cost_ns = 1));
-}
-
 static void submit_counts(sn_scope *scope, sn_tensor *counter, uintptr_t from, uintptr_t to) {
   for (; from < to; from++)
     submit_small(scope, count_up, (void *)from, counter); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-/* Returns an open scope, whose follower is waiting at the gate. */
-static sn_scope *held_stream(int threads, gate *follower) {
-  test_restart(SN_OPTIONS(sn_runtime_options, .threads = threads));
-  test_runtime()->pool.stream.is_eager = true;
-  sn_scope *scope = sn_scope_begin(test_runtime(), NULL);
-  submit_small(scope, tile_passes_gate, follower, NULL);
-  gate_await(follower, 1);
-  return scope;
-}
-
-static int in_mailbox(void) {
-  sn__stream *stream = &test_runtime()->pool.stream;
-  sn__lock(&stream->lock);
-  int count = stream->submitted.count;
-  sn__unlock(&stream->lock);
-  return count;
+static unsigned in_mailbox(void) {
+  const sn__mailbox *mailbox = &test_runtime()->pool.stream.mailbox;
+  return mailbox->poster.shown_put - mailbox->reader.shown_taken;
 }
 
 TEST(a_job_in_the_mailbox_has_its_place_in_the_order) {
@@ -44,7 +26,7 @@ TEST(a_job_in_the_mailbox_has_its_place_in_the_order) {
   sn_scope *scope = held_stream(2, &follower);
   sn_tensor *counter = filled(1, 0);
   submit_counts(scope, counter, 0, 1);
-  ck_assert_int_eq(in_mailbox(), 1);
+  ck_assert_uint_eq(in_mailbox(), 1);
   ck_assert_ptr_null(sn_tensor_pin(counter, SN_READ, 0, NULL));
   submit_counts(scope, counter, 1, 2);
   sn_fence *later =
