@@ -184,10 +184,11 @@ static void trim_shelf(sn__heap *heap, sn__shelf *shelf) {
   for (int index = 0; index < SN__RECORD_CLASSES; index++) {
     sn__lock(&shelf->lock);
     record *spare = shelf->spare[index];
+    record *returned = atomic_exchange_explicit(&shelf->returned[index].top, NULL, memory_order_acquire);
     shelf->spare[index] = NULL;
     sn__unlock(&shelf->lock);
     free_chain(heap, spare);
-    free_chain(heap, atomic_exchange_explicit(&shelf->returned[index].top, NULL, memory_order_acquire));
+    free_chain(heap, returned);
   }
 }
 
