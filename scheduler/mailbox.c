@@ -136,3 +136,9 @@ bool sn__mailbox_return(sn__mailbox *mailbox, sn__spent spent) {
   mailbox->returns[mailbox->return_count++] = spent;
   return true;
 }
+
+void sn__mailbox_check_returns(sn__mailbox *mailbox, sn__list *unretired) {
+  if ((int)(mailbox->due - mailbox->reader.other_taken) > 0)
+    sn__mailbox_open(mailbox, atomic_load_explicit(&mailbox->group, memory_order_relaxed), unretired);
+  mailbox->due = mailbox->reader.put + mailbox->return_count;
+}

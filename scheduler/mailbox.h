@@ -39,6 +39,7 @@ typedef struct sn__mailbox {
   sn__spent returns[SN__MAILBOX_BATCH]; /* the reader's, for its next exchange */
   unsigned return_count;
   unsigned lately_taken; /* since its last one */
+  unsigned due;          /* how many it had handed back when it last checked on them */
 } sn__mailbox;
 
 typedef enum sn__posting { SN__POSTED, SN__MAILBOX_FULL, SN__MAILBOX_CLOSED } sn__posting;
@@ -68,5 +69,9 @@ void sn__mailbox_prefetch_records(sn__mailbox *mailbox);
 
 /* Hands back a finished job for the poster to retire, unless there is no room. It may make an exchange. */
 bool sn__mailbox_return(sn__mailbox *mailbox, sn__spent spent);
+
+/* A poster that has paused retires nothing. So if it has left any job that was handed back before the last
+ * such check, this puts them all on `unretired`. It may make an exchange. */
+void sn__mailbox_check_returns(sn__mailbox *mailbox, sn__list *unretired);
 
 #endif

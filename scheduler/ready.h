@@ -42,6 +42,12 @@ void sn__ready_admit(sn__ready *ready, sn__group *group);
  * `due`. */
 void sn__ready_withdraw(sn__ready *ready, sn__group *group, sn__job **due);
 
+static inline bool sn__ready_is_empty(const sn__ready *ready) {
+  for (int level = 0; level < SN__PRIORITIES; level++)
+    if (ready->levels[level].split.first) return false;
+  return atomic_load_explicit(&ready->job_count, memory_order_relaxed) == 0;
+}
+
 /* The tiles that `claims` leaves in the first or the second half of a stage. A late claim makes it negative.
  */
 static inline int64_t sn__tiles_left(sn__tiles tiles, uint64_t claims, int half) {

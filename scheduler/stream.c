@@ -65,7 +65,7 @@ static bool may_stream(const sn__job *job) {
 bool sn__stream_forms(const sn__pool *pool, sn__pace *pace, const sn__job *job) {
   const bool continues = may_stream(job) && job->group->id == pace->group_id;
   if (!continues) *pace = (sn__pace){job->group->id};
-  const bool is_fast = continues && sn__pace_holds(pace) && sn__pace_is_fast(pace);
+  const bool is_fast = continues && sn__pace_starts(pace);
   return (is_fast || (pool->stream.is_eager && may_stream(job))) && !pool->ready.streamed &&
          !job->group->running_small;
 }
@@ -99,7 +99,7 @@ static void run_listed(sn__pool *pool, sn__runner *runner, sn__job *job) {
 
 /* No job is ready, so there is none to choose between, and none to offer to another thread. */
 static bool is_quiet(const sn__pool *pool) {
-  return pool->ready.job_count == 0 && pool->urgency == SN__NO_WORK;
+  return sn__ready_is_empty(&pool->ready) && pool->urgency == SN__NO_WORK;
 }
 
 static bool may_run_unlisted(sn__pool *pool, const sn__group *group, const sn__brief *brief) {
@@ -192,11 +192,12 @@ void sn__stream_follow(sn__pool *pool, sn__runner *runner, sn__job *job) {
   stream->may_grow = job->parent->state == SN__JOB_RUNNING;
   set_followed(pool, group);
   run_listed(pool, runner, job);
-  uint64_t idle_ns = 0;
+  uint64_t idle_ns = 0, steps = 0;
   for (step last = RAN_A_JOB; last != MUST_LEAVE && !pool->callbacks.first;) {
     if (last == RAN_A_JOB && !sn__pace_holds(&runner->pace) && !stream->is_eager) break;
     idle_ns = last == FOUND_NOTHING ? idle_ns + FILLING_NS : 0;
     if (idle_ns > pool->spin_ns || idle_ns > MOST_IDLE_NS) break;
+    if (++steps % SN__MAILBOX_SIZE == 0) sn__mailbox_check_returns(&stream->mailbox, &pool->finished);
     move_jobs(&pool->finished, &stream->skipped);
     last = take_step(pool, runner, group);
   }

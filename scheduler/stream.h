@@ -7,7 +7,8 @@
  *
  * This changes no order, since sn__pool_lock first lists the running job, and then those in the mailbox. Only
  * small jobs go this way, and those of one group run one at a time in any case. Jobs that were wrongly
- * presumed small end the stream after two of them, or a few more if they take under a few milliseconds. */
+ * presumed small end the stream after two of them, or a few more if they take under a few milliseconds, and
+ * it does not form again until tiny ones have made up for the time. */
 #ifndef SN_SCHEDULER_STREAM_H
 #define SN_SCHEDULER_STREAM_H
 

@@ -114,3 +114,43 @@ TEST(the_jobs_of_an_ended_scope_let_go_of_their_tensors_one_by_one) {
   ck_assert_uint_le(current_stats().peak_live_bytes, 4 * sizeof(float) * LENGTH);
   sn_tensor_release(zeros);
 }
+
+static void touch_gate(void *data, void *user) {
+  (void)data;
+  gate_touch(user);
+}
+
+TEST(an_open_scope_that_has_paused_does_not_keep_the_tensors_of_finished_jobs) {
+  gate follower = {0}, last = {0}, released = {0};
+  float cell = 0;
+  sn_scope *scope = held_stream(1, &follower);
+  sn_tensor *counter = filled(1, 0);
+  sn_tensor *wrapped =
+      sn_tensor_wrap(test_runtime(), SN_F32, SN_SCALAR, &cell,
+                     SN_OPTIONS(sn_tensor_options, .release = touch_gate, .user = &released), NULL);
+  submit_counts(scope, wrapped, 0, 1);
+  sn_tensor_release(wrapped);
+  submit_counts(scope, counter, 0, MANY);
+  submit_small(scope, tile_passes_gate, &last, counter);
+  gate_open(&follower);
+  gate_await(&last, 1);
+  ck_assert_int_eq(gate_arrivals(&released), 1);
+  gate_open(&last);
+  ck_assert_int_eq(finish(sn_scope_end(scope)), SN_OK);
+  sn_tensor_release(counter);
+}
+
+TEST(an_op_gets_through_all_its_stages_before_the_jobs_that_follow_it) {
+  gate follower = {0}, later = {0};
+  sn_scope *scope = held_stream(1, &follower);
+  sn_tensor *index = sn_tensor_create(test_runtime(), SN_I64, SN_SHAPE(1), (int64_t[]){2}, NULL, NULL);
+  sn_tensor *hot = sn_one_hot(scope, index, NULL, 4, -1);
+  submit_small(scope, tile_passes_gate, &later, NULL);
+  gate_open(&follower);
+  gate_await(&later, 1);
+  ck_assert_int_eq(sn_tensor_status(hot, NULL), SN_OK);
+  ck_assert_float_eq(element(hot, 2), 1);
+  gate_open(&later);
+  ck_assert_int_eq(finish(sn_scope_end(scope)), SN_OK);
+  sn_tensor_release(index);
+}
