@@ -72,7 +72,7 @@ typedef struct sweep {
 
 INLINE void begin_sweep(sweep *s, const sn__gemm_block *block, int vectors) {
   s->last_lanes = block->columns - (vectors - 1) * LANES;
-  s->ragged = (!MASKS && s->last_lanes < LANES) || (!MASKED_LOADS && block->addend && block->addend_columns);
+  s->ragged = !MASKED_LOADS && (s->last_lanes < LANES || (block->addend && block->addend_columns));
   for (int v = 0; v < vectors; v++)
     s->bias[v] =
         block->bias ? load_some(block->bias + v * LANES, v < vectors - 1 ? LANES : s->last_lanes) : vf_zero();
@@ -88,7 +88,8 @@ INLINE int64_t lanes_from(int64_t column, int64_t columns) {
   return columns - column >= LANES ? LANES : columns > column ? columns - column : 0;
 }
 
-/* One copy of the slow way to finish serves every tile whose C or addend ends in an awkward place. */
+/* Without masked loads, one copy of the slow way to finish serves every tile whose C or addend ends in an
+ * awkward place. */
 static __attribute__((noinline)) void finish_ragged(const sn__gemm_block *block, int64_t row, int rows,
                                                     int vectors, const vf *sums) {
   const int64_t addend_columns = !block->addend          ? 0
@@ -111,15 +112,17 @@ static __attribute__((noinline)) void finish_ragged(const sn__gemm_block *block,
 
 INLINE void finish(const sn__gemm_block *block, bool ragged, int64_t last_lanes, int64_t row, vf *sums,
                    const int rows, const int vectors) {
-  if (ragged) {
+  if (!MASKED_LOADS && ragged) {
     vf spilled[MAX_SUMS];
     EACH_ROW EACH_VECTOR spilled[i * vectors + v] = sums[i * vectors + v];
     finish_ragged(block, row, rows, vectors, spilled);
     return;
   }
-  if (MASKED_LOADS && block->addend && block->addend_columns) {
+  const bool in_pieces = MASKED_LOADS && !MASKS && last_lanes < LANES;
+  if (MASKED_LOADS && block->addend && (block->addend_columns || in_pieces)) {
     EACH_VECTOR {
-      const int64_t lanes = lanes_from(v * LANES, block->addend_columns);
+      const int64_t lanes =
+          lanes_from(v * LANES, block->addend_columns ? block->addend_columns : block->columns);
       if (lanes == 0) break;
       EACH_ROW sums[i * vectors + v] +=
           vf_load_first(block->addend + (row + i) * block->addend_stride + v * LANES, lanes);
@@ -138,6 +141,11 @@ INLINE void finish(const sn__gemm_block *block, bool ragged, int64_t last_lanes,
   }
   const int64_t stride = block->c_stride;
   float *c = block->c + row * stride;
+  if (in_pieces) {
+    EACH_ROW EACH_VECTOR store_some(c + i * stride + v * LANES, sums[i * vectors + v],
+                                    v < vectors - 1 ? LANES : last_lanes & (LANES - 1));
+    return;
+  }
   EACH_ROW {
     EACH_VECTOR {
       if (MASKS && v == vectors - 1)

@@ -103,6 +103,11 @@ INLINE void fold(sn__pooling_kind kind, const sn__pooling *given, const float *i
         fold_block(kind, &f, in + q * f.in_pitch, out + q * f.out_pitch, b, along, BLOCK, WHOLE, LANES);
     for (; end - p == BLOCK && c + LANES <= f.channels; c += LANES)
       fold_block(kind, &f, in + p * f.in_pitch, out + p * f.out_pitch, c, across, BLOCK, WHOLE, LANES);
+    if (end - p == BLOCK && c < f.channels) {
+      fold_block(kind, &f, in + p * f.in_pitch, out + p * f.out_pitch, c, across, BLOCK, PARTIAL,
+                 f.channels - c);
+      continue;
+    }
     for (; c < f.channels; c += LANES)
       for (int64_t q = p; q < end; q++) {
         if (c + LANES <= f.channels)
