@@ -5,6 +5,7 @@
  */
 #include "scheduler/pool.h"
 #include "scheduler/float_mode.h"
+#include "scheduler/lull.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -37,6 +38,10 @@ static bool is_idle(const sn__pool *pool) {
          !pool->finished.first;
 }
 
+static bool is_in_lull(const sn__pool *pool) {
+  return atomic_load_explicit(&pool->in_lull, memory_order_relaxed);
+}
+
 void sn__job_retire(sn__job *job) {
   if (!(job->flags & SN__JOB_KEEPS_FAILURE)) sn__failure_release(job->failure);
   job->type->retire(job);
@@ -47,6 +52,8 @@ static sn__worker *offer_work(sn__pool *pool, bool *tell_host) {
   sn__job *next = sn__ready_next(&pool->ready, 0, pool->busy > 0);
   int urgency = pool->callbacks.first ? SN__CALLBACK_PRIORITY : next ? sn__job_priority(next) : SN__NO_WORK;
   if (urgency != load(&pool->urgency)) atomic_store_explicit(&pool->urgency, urgency, memory_order_relaxed);
+  const bool in_lull = urgency == SN__NO_WORK && pool->busy == 0;
+  if (in_lull != is_in_lull(pool)) atomic_store_explicit(&pool->in_lull, in_lull, memory_order_relaxed);
   bool host_must_work = urgency != SN__NO_WORK && pool->worker_count == 0 && pool->busy < pool->threads;
   if (pool->waiters > 0 && (host_must_work || is_idle(pool))) uv_cond_broadcast(&pool->changed);
   *tell_host = host_must_work && pool->busy == 0 && !pool->host_knows;
@@ -135,8 +142,8 @@ static bool is_set(const sn__signal *signal) {
 }
 
 /* Watches for work without the lock. Returns false if the time ran out first. A worker has no signal, and
- * gives way to a helper. */
-static bool spin(sn__pool *pool, const sn__signal *signal, uint64_t *until_ns) {
+ * gives way to a helper. With a `lull`, the time may be cut short. */
+static bool spin(sn__pool *pool, const sn__signal *signal, sn__lull *lull, uint64_t *until_ns) {
   if (pool->spin_ns == 0) return false;
   sn__pool_unlock(pool);
   uint64_t now = uv_hrtime();
@@ -145,9 +152,11 @@ static bool spin(sn__pool *pool, const sn__signal *signal, uint64_t *until_ns) {
     if (load(&pool->urgency) != SN__NO_WORK || atomic_load_explicit(&pool->closing, memory_order_relaxed))
       break;
     if (signal ? is_set(signal) : load(&pool->awake) > pool->threads) break;
+    if (lull && is_in_lull(pool) && !sn__lull_may_be_short(lull, now)) *until_ns = now;
     sn__relax();
     if (spins % 32 == 0) now = uv_hrtime();
   }
+  if (lull && now < *until_ns) sn__lull_end(lull, now);
   sn__pool_lock(pool);
   return now < *until_ns && !atomic_load_explicit(&pool->closing, memory_order_relaxed);
 }
@@ -165,6 +174,7 @@ static void worker_main(void *argument) {
   sn__worker *worker = argument;
   sn__pool *pool = worker->pool;
   sn__runner runner = {.slot = worker->index, .deadline_ns = SN_FOREVER};
+  sn__lull lull = {0};
   char name[24];
   snprintf(name, sizeof name, "sennet %d", worker->index + 1);
   pthread_setname_np(pthread_self(), name);
@@ -177,8 +187,10 @@ static void worker_main(void *argument) {
     bool surplus = load(&pool->awake) > pool->threads && !pool->finished.first;
     if (!surplus && work_once(pool, &runner, true) == WORKED) {
       spin_until = 0;
-    } else if ((surplus || !spin(pool, NULL, &spin_until)) && !pool->closed) {
+    } else if ((surplus || !spin(pool, NULL, pool->heeds_lulls ? &lull : NULL, &spin_until)) &&
+               !pool->closed) {
       sleep_until_needed(pool, worker);
+      sn__lull_end(&lull, uv_hrtime());
       spin_until = 0;
     }
   }
@@ -205,7 +217,7 @@ static void work_as_host(sn__pool *pool, sn__runner *runner, bool as_helper) {
     outcome result = work_once(pool, runner, !as_helper);
     if (result == WORKED)
       spin_until = 0;
-    else if (result == NOT_FOR_ME || !as_helper || !spin(pool, runner->signal, &spin_until))
+    else if (result == NOT_FOR_ME || !as_helper || !spin(pool, runner->signal, NULL, &spin_until))
       break;
   } while (!(runner->signal && is_set(runner->signal)) && !has_passed(runner->deadline_ns));
   stop_working(pool, runner);
@@ -317,6 +329,7 @@ bool sn__pool_init(sn__pool *pool, const sn_runtime_options *options, sn_error *
   pool->urgency = SN__NO_WORK;
   pool->threads = options->threads;
   pool->spin_ns = options->spin_ns == SN_NO_SPIN ? 0 : options->spin_ns ? options->spin_ns : DEFAULT_SPIN_NS;
+  pool->heeds_lulls = options->spin_ns == 0;
   pool->max_scopes = options->max_scopes ? options->max_scopes : SIZE_MAX;
   pool->stream.retires_at_once = options->memory_limit != 0;
   pool->on_ready = options->on_ready;

@@ -41,6 +41,7 @@ struct sn__pool {
   int threads;
   int worker_count; /* `threads`, or 0 */
   uint64_t spin_ns;
+  bool heeds_lulls; /* the host has left the spinning to us */
   size_t max_scopes;
   void (*on_ready)(void *user);
   void *on_ready_user;
@@ -51,6 +52,7 @@ struct sn__pool {
   _Alignas(SN__CACHE_LINE) _Atomic int urgency; /* the priority of the best work on offer, or SN__NO_WORK */
   _Atomic int awake; /* workers and helping host threads that are at work or spinning */
   _Atomic bool closing;
+  _Atomic bool in_lull; /* see lull.h */
 
   _Alignas(SN__CACHE_LINE) _Atomic int references; /* every handle holds one */
 

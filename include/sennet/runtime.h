@@ -33,7 +33,8 @@ typedef struct sn_runtime_options {
    * cgroup's CPU quota allow. */
   int threads;
   sn_gemm gemm;
-  /* How long an idle worker watches for work before it sleeps. 100 microseconds by default. */
+  /* How long an idle worker watches for work before it sleeps. By default it is up to 100 microseconds, and
+   * less where the host has been leaving long pauses. */
   uint64_t spin_ns;
   /* Bytes of tensor storage and scratch, live and cached together. A job that would go past it fails with
    * SN_ERROR_OUT_OF_MEMORY, and the runtime goes on. No limit by default. */
