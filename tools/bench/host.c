@@ -100,9 +100,10 @@ static void frames(network *net) {
   printf("idle: %.3f%% of one core\n", 100.0 * (double)(clock() - cpu) / CLOCKS_PER_SEC);
 }
 
-/* The two settings take turns, so that both see the same machine. */
+/* The two settings take turns, so that both see the same machine. A shared one stalls in bursts, so it takes
+ * this many runs for the p99 not to rest on one of them. */
 static void urgent(network *net, network *background) {
-  enum { BLOCKS = 10, BLOCK = 100, IN_FLIGHT = 4 };
+  enum { BLOCKS = 100, BLOCK = 100, IN_FLIGHT = 4 };
   static double latencies[2][BLOCKS * BLOCK];
   for (int block = 0; block < 2 * BLOCKS; block++) {
     int crowded = block % 2;
@@ -119,8 +120,9 @@ static void urgent(network *net, network *background) {
     for (int k = 0; crowded && k < IN_FLIGHT; k++) await(flights[k]);
   }
   for (int crowded = 0; crowded < 2; crowded++)
-    printf("%s: median %.3f ms, p99 %.3f ms\n", crowded ? "in a full pool" : "alone",
+    printf("%s: median %.3f ms, p95 %.3f ms, p99 %.3f ms\n", crowded ? "in a full pool" : "alone",
            percentile(latencies[crowded], BLOCKS * BLOCK, 50) / MS,
+           percentile(latencies[crowded], BLOCKS * BLOCK, 95) / MS,
            percentile(latencies[crowded], BLOCKS * BLOCK, 99) / MS);
 }
 
