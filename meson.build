@@ -98,6 +98,10 @@ if get_option('tools').disable_auto_if(meson.is_subproject()).allowed()
   subdir('tools')
 endif
 
+if get_option('python')
+  subdir('python')
+endif
+
 check = dependency('check', required: get_option('tests').disable_auto_if(meson.is_subproject()))
 if check.found()
   subdir('tests')

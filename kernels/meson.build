@@ -16,7 +16,7 @@ vector_sources += files('simd/cast.c')
 subdir('gemm')
 foreach family : [
   'backward', 'conv', 'elementwise', 'index', 'linear', 'movement', 'norm', 'pool', 'random', 'recurrent',
-  'reduce', 'resample', 'select',
+  'reduce', 'resample', 'select', 'transformer', 'quantised', 'int8', 'signal',
 ]
   subdir('ops' / family)
 endforeach

@@ -7,6 +7,8 @@
 
 #include "memory/runtime.h"
 
+#include <sennet/shape.h>
+
 /* Something derived from a constant, such as its packed form, which lives as long as the buffer. */
 typedef struct sn__attachment {
   struct sn__attachment *next;
@@ -28,6 +30,7 @@ typedef struct sn__buffer {
   _Atomic bool constant;
   _Atomic bool settled; /* constant, and written without failure, so anyone may read it at any time */
   bool read_only, wrapped, lasting;
+  sn_dtype fits; /* a half type that holds every value of an f32 constant, where that is known */
   const void *_Atomic nursery; /* the scope for a job's children that made it, while that is open */
   sn__attachment *attachments; /* guarded by the runtime's attachment lock */
   void (*release)(void *data, void *user);

@@ -1,4 +1,5 @@
 #include "model/graph.h"
+#include "kernels/dispatch/cast.h"
 
 /* A result past this size, and much larger than its inputs, is cheaper to compute in each run than to keep.
  */
@@ -43,6 +44,7 @@ static bool should_fold(const sn__op *op, sn_tensor *const *inputs) {
     if (inputs[i] && !inputs[i]->buffer) return false;
     if (inputs[i]) read += inputs[i]->count;
   }
+  if (op->cls->flags & SN__OP_UNFOLDED) return false;
   return op->planned && op->out[0].count <= LARGEST_FOLDED_ELEMENTS + 4 * read;
 }
 
@@ -50,6 +52,9 @@ static bool fold(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tenso
   sn__evaluate(scope, op, inputs, outputs);
   for (int i = 0; i < op->output_count; i++)
     if (outputs[i]) outputs[i] = sn__scope_adopt(scope, outputs[i]);
+  sn_tensor *first = scope->failure ? NULL : outputs[0];
+  if (first && first->dtype == SN_F32 && op->view_offset < 0)
+    first->buffer->fits = sn__half_that_fits(sn__tensor_data(first), first->count);
   return !scope->failure;
 }
 

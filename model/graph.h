@@ -37,6 +37,7 @@ typedef struct sn__graph {
   size_t value_count;
   sn_tensor **outputs;
   int output_count;
+  bool has_open_sizes; /* the values' sizes are only an example: see passes.h */
 } sn__graph;
 
 void sn__graph_open(sn__graph *graph, sn_runtime *runtime);

@@ -24,5 +24,10 @@ sources += files(
   'onnx/ops/reduce.c',
   'onnx/ops/resample.c',
   'onnx/ops/select.c',
+  'onnx/ops/transformer.c',
+  'onnx/ops/quantised.c',
+  'onnx/ops/int8.c',
+  'onnx/ops/signal.c',
+  'onnx/ops/composite.c',
 )
 subdir('passes')

@@ -4,7 +4,7 @@ reference_sources = files('reference/array.c')
 
 foreach family : [
   'backward', 'conv', 'elementwise', 'index', 'linear', 'movement', 'norm', 'pool', 'random', 'recurrent',
-  'reduce', 'resample', 'select',
+  'reduce', 'resample', 'select', 'transformer', 'quantised', 'int8', 'signal',
 ]
   subdir('kernels' / family)
 endforeach

@@ -22,10 +22,13 @@
 #include <sennet/ops/movement.h>
 #include <sennet/ops/norm.h>
 #include <sennet/ops/pool.h>
+#include <sennet/ops/quantised.h>
 #include <sennet/ops/random.h>
 #include <sennet/ops/recurrent.h>
 #include <sennet/ops/reduce.h>
 #include <sennet/ops/resample.h>
 #include <sennet/ops/select.h>
+#include <sennet/ops/signal.h>
+#include <sennet/ops/transformer.h>
 
 #endif

@@ -100,6 +100,26 @@ void sn__convert(sn__isa isa, void *to, sn_dtype to_type, const void *from, sn_d
   }
 }
 
+static bool survives(const float *values, int64_t count, sn_dtype half) {
+  sn__isa isa = SN__ISA_AVX2;
+  if (!sn__isa_available(isa)) isa = SN__ISA_BASELINE;
+  uint16_t narrow[BLOCK];
+  float again[BLOCK];
+  for (int64_t start = 0; start < count; start += BLOCK) {
+    const int64_t size = sn__min(BLOCK, count - start);
+    sn__convert(isa, narrow, half, values + start, SN_F32, size);
+    sn__convert(isa, again, SN_F32, narrow, half, size);
+    if (memcmp((const void *)again, (const void *)(values + start), (size_t)size * sizeof(float)) != 0)
+      return false;
+  }
+  return true;
+}
+
+sn_dtype sn__half_that_fits(const float *values, int64_t count) {
+  if (survives(values, count, SN_BF16)) return SN_BF16;
+  return survives(values, count, SN_F16) ? SN_F16 : SN_DTYPE_NONE;
+}
+
 /* A unit is long enough that no two tiles write to one cache line. */
 enum { UNIT = 256 };
 

@@ -12,4 +12,7 @@ extern const sn__op_class sn__copy_class;
 void sn__convert(sn__isa isa, void *to, sn_dtype to_type, const void *from, sn_dtype from_type,
                  int64_t count);
 
+/* SN_BF16 or SN_F16 if that holds every one of the values exactly, and otherwise SN_DTYPE_NONE. */
+sn_dtype sn__half_that_fits(const float *values, int64_t count);
+
 #endif

@@ -72,8 +72,14 @@ static sn_dtype computed_type(const sn__op *op, sn_dtype given) {
 }
 
 void sn__op_describe_input(sn__op *op, int index, const sn_tensor *tensor) {
-  op->in[index] = (sn__operand){computed_type(op, tensor->dtype), tensor->dtype, tensor->shape, tensor->count,
-                                sn__tensor_is_constant(tensor)};
+  const bool constant = sn__tensor_is_constant(tensor);
+  const bool is_half = sn__dtype_in(tensor->dtype, SN__HALVES);
+  op->in[index] = (sn__operand){.dtype = computed_type(op, tensor->dtype),
+                                .given = tensor->dtype,
+                                .shape = tensor->shape,
+                                .count = tensor->count,
+                                .constant = constant};
+  if (constant) op->in[index].fits = is_half ? tensor->dtype : tensor->buffer->fits;
 }
 
 static sn__failure *failure_of(const sn__op *op, sn_status code, const char *format, va_list arguments)
@@ -182,8 +188,8 @@ static sn__op *unary_op(const sn__op *beside, const sn__op_class *cls, const voi
                         sn__operand input) {
   sn__op *op = sn__op_new(beside->runtime, cls, params, params_size, 1, 1, beside->node);
   if (!op) return NULL;
-  op->in[0] =
-      (sn__operand){computed_type(op, input.dtype), input.dtype, input.shape, input.count, input.constant};
+  op->in[0] = (sn__operand){
+      computed_type(op, input.dtype), input.dtype, input.shape, input.count, input.constant, input.fits};
   sn__op_plan(op);
   return op;
 }
@@ -200,6 +206,25 @@ const sn__op *sn__op_pack(sn__op *op, int index, const sn__op_class *cls, const 
   if (pack && pack->planned) return pack;
   sn__failure_keep_first(&op->failure, pack ? sn__failure_retain(pack->failure) : &sn__out_of_memory);
   return NULL;
+}
+
+void sn__op_take_slabs(sn__op *op, int index, int axis) {
+  op->in[index].takes_slabs = true;
+  op->in[index].slab_axis = axis;
+}
+
+void sn__op_extend(sn__op *op, int result, int input, int axis) {
+  if (result >= op->output_count) return;
+  sn__op_take_slabs(op, input, axis);
+  sn__op_take_slabs(op, op->input_count + result, axis);
+  op->out[result].is_extension = true;
+  op->out[result].extended_input = input;
+}
+
+int64_t sn__slab_stride(const sn__tile *tile, int operand) {
+  if (tile->slab_strides) return tile->slab_strides[operand];
+  const sn__operand *dense = &tile->op->in[operand];
+  return sn__shape_product(&dense->shape, dense->slab_axis, dense->shape.rank);
 }
 
 void sn__operand_strides(const sn__operand *operand, int64_t strides[SN_MAX_RANK]) {

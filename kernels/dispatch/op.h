@@ -31,7 +31,12 @@ enum {
   SN__OP_DEFERS = 1 << 3,
   /* The trace files the op under "pack" or "convert". */
   SN__OP_PACKS = 1 << 4,
-  SN__OP_CONVERTS = 1 << 5
+  SN__OP_CONVERTS = 1 << 5,
+  /* A model does not fold the op when its inputs are constants. It stays a node, for a pass to take in. */
+  SN__OP_UNFOLDED = 1 << 6,
+  /* `expand` looks at types, ranks and constants, and at no other size. So a model with open sizes expands
+   * the op once, where passes see the parts, and not again for each binding. */
+  SN__OP_ANY_SIZE = 1 << 7
 };
 
 #define SN__BIT(index) (1U << (index))
@@ -63,6 +68,15 @@ typedef struct sn__op_class {
   bool (*permute)(const sn__op *op, void *params, const sn_axes *perm);
   uint32_t permuted_inputs;
 
+  /* Optional, for a class that packs without loss: the reverse of `run`, over the same units. It reads the
+   * packed form from `in[0]`, and writes the original, of type `op->in[0].dtype`, to `out[0]`. A model then
+   * drops the original. */
+  void (*unpack)(const sn__tile *tile);
+
+  /* Optional, for an op that calls sn__op_extend: whether this run, with these inputs, only adds to the end.
+   * Without it, every run does. */
+  bool (*only_appends)(const sn__op *op, const void *const *in);
+
   /* Optional, for parameters that refer to something: called for each copy of them that is made or dropped.
    */
   void (*retain)(const void *params);
@@ -75,6 +89,9 @@ typedef struct sn__operand {
   sn_shape shape;
   int64_t count;
   bool constant;
+  /* SN_F16 or SN_BF16, where the operand is a constant whose every value is known to fit that type. Packing
+   * may then keep it in 16 bits, if the op's results have the same bits either way. */
+  sn_dtype fits;
   const void *value;   /* a value input's elements, until `plan` or `expand` returns */
   struct sn__op *pack; /* see sn__op_pack */
 
@@ -83,6 +100,10 @@ typedef struct sn__operand {
   int64_t pitch;
   bool takes_pitch;
   bool is_in_place; /* an input of a concat that a model has had written where it belongs in the result */
+
+  /* See sn__op_take_slabs and sn__op_extend. */
+  bool takes_slabs, is_extension;
+  int slab_axis, extended_input;
 } sn__operand;
 
 enum { SN__MAX_STAGES = 4 };
@@ -137,6 +158,7 @@ struct sn__tile {
   int64_t stage;
   int64_t begin, end; /* the units to compute; how they are grouped must not change any bit of the result */
   struct sn__failure **failure;
+  const int64_t *slab_strides; /* read them through sn__slab_stride */
 };
 
 /* Submitting */
@@ -201,6 +223,17 @@ void sn__op_repeat_stage(sn__op *op, int64_t times);
 const sn__op *sn__op_pack(sn__op *op, int index, const sn__op_class *cls, const void *params,
                           size_t params_size);
 
+/* Caches. A slab is the part of a tensor from some axis on: one head's keys, say. A cache that grows along
+ * that axis has spare room after each slab, and an op that says nothing here gets a dense copy of it. */
+
+/* Says that `run` finds the slabs of input `index` through sn__slab_stride. It is not widened or packed. */
+void sn__op_take_slabs(sn__op *op, int index, int axis);
+
+/* Says that a result, already declared, is an input with more added along `axis`, and that `run` finds the
+ * slabs of both through sn__slab_stride. Where the input has room, the result shares its storage: then
+ * `tile->out[result] == tile->in[input]`, and `run` must write only what it adds. */
+void sn__op_extend(sn__op *op, int result, int input, int axis);
+
 /* The strides of an input in elements, with its pitch. */
 void sn__operand_strides(const sn__operand *operand, int64_t strides[SN_MAX_RANK]);
 
@@ -208,6 +241,9 @@ void sn__operand_strides(const sn__operand *operand, int64_t strides[SN_MAX_RANK
 void *sn__op_table(sn__op *op, int64_t count, size_t item_size);
 
 /* Running */
+
+/* Elements between the starts of an operand's slabs. Result i is operand `op->input_count + i`. */
+int64_t sn__slab_stride(const sn__tile *tile, int operand);
 
 /* Fails the job, as for an index out of range. The tile should return soon after. */
 void sn__tile_fail(const sn__tile *tile, sn_status code, const char *format, ...) SN__PRINTF(3);

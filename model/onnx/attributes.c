@@ -18,6 +18,10 @@ void sn__import_reject(sn__import *node, sn_status code, const char *format, ...
   va_end(arguments);
 }
 
+int sn__rank_of(const sn_tensor *tensor) {
+  return tensor ? tensor->shape.rank : -1;
+}
+
 bool sn__import_wants(const sn__import *node, int index) {
   return index < node->output_count && node->node->outputs[index].value >= 0;
 }

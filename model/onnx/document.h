@@ -12,7 +12,7 @@
 /* The stated limits, each far above what real models need. */
 enum {
   SN__OLDEST_OPSET = 7,
-  SN__NEWEST_OPSET = 27,
+  SN__NEWEST_OPSET = 29,
   SN__MAX_NESTING = 32,
   SN__MAX_NODES = 1000000,
   SN__MAX_OPERANDS = 8192, /* inputs, or outputs, of one node or graph */

@@ -1,8 +1,12 @@
 /* How an ONNX operator becomes Sennet's ops: one table row, and a function that calls ops on a scope.
  *
  * That function always sees inputs whose types and shapes are known, so sn_tensor_dtype and sn_tensor_shape
- * work on them, and it can read the elements of those that its row names. Where that cannot be had when the
- * model is planned, the node is imported later, in a job. Ops on constants fold as they are called. */
+ * work on them, and it can read the elements of those that its row names. Ops on constants fold as they are
+ * called.
+ *
+ * A node is imported once for all sizes, unless the function asks for the shape of a value whose sizes are
+ * open, or reads elements that follow from sizes. Then it is imported again for each binding, out of the
+ * sight of the program's passes. So prefer sn__rank_of, and leave sizes to the op's `plan`. */
 #ifndef SN_MODEL_ONNX_IMPORT_H
 #define SN_MODEL_ONNX_IMPORT_H
 
@@ -43,13 +47,17 @@ struct sn__onnx_op {
   uint32_t value_inputs; /* SN__BIT(i): `import` reads the elements of input i */
   int code;              /* for a function that serves several rows */
   bool random;
+  const char *domain; /* NULL for ONNX's own. In any other, `since` is ignored */
 };
+
+#define SN__ONNX_RUNTIME_DOMAIN "com.microsoft"
 
 /* Each family's rows, which end with one that has no name. */
 extern const sn__onnx_op sn__onnx_core_ops[], sn__onnx_elementwise_ops[], sn__onnx_linear_ops[],
     sn__onnx_conv_ops[], sn__onnx_pool_ops[], sn__onnx_reduce_ops[], sn__onnx_norm_ops[],
     sn__onnx_movement_ops[], sn__onnx_index_ops[], sn__onnx_resample_ops[], sn__onnx_select_ops[],
-    sn__onnx_recurrent_ops[], sn__onnx_random_ops[];
+    sn__onnx_recurrent_ops[], sn__onnx_random_ops[], sn__onnx_transformer_ops[], sn__onnx_quantised_ops[],
+    sn__onnx_int8_ops[], sn__onnx_signal_ops[], sn__onnx_composite_ops[];
 
 /* All of those, and then NULL. */
 extern const sn__onnx_op *const sn__onnx_tables[];
@@ -58,6 +66,9 @@ extern const sn__onnx_op *const sn__onnx_tables[];
  * attribute or input of the wrong kind or length, and then return a harmless value. Every op on the scope
  * then returns NULL, so `import` need not check them. */
 void sn__import_reject(sn__import *node, sn_status code, const char *format, ...) SN__PRINTF(3);
+
+/* The rank of a tensor, or -1 for NULL. */
+int sn__rank_of(const sn_tensor *tensor);
 
 /* Whether the node names its output `index`. */
 bool sn__import_wants(const sn__import *node, int index);

@@ -1,4 +1,5 @@
 /* Reads ModelProto and the messages in it. Unknown fields are skipped. Only branches recurse. */
+#include "kernels/dispatch/cast.h"
 #include "model/onnx/reader.h"
 
 #include <string.h>
@@ -36,6 +37,8 @@ static sn_tensor *read_constant(sn__reader *reader, sn__bytes message, const cha
     reader->failure = &sn__out_of_memory;
     return NULL;
   }
+  if (tensor->dtype == SN_F32)
+    tensor->buffer->fits = sn__half_that_fits(sn__tensor_data(tensor), tensor->count);
   document->info.weight_bytes += sn__tensor_bytes(tensor);
   return document->tensors[document->tensor_count++] = tensor;
 }

@@ -6,21 +6,34 @@
 #include <string.h>
 
 const sn__onnx_op *const sn__onnx_tables[] = {
-    sn__onnx_core_ops,     sn__onnx_elementwise_ops,
-    sn__onnx_movement_ops, sn__onnx_conv_ops,
-    sn__onnx_linear_ops,   sn__onnx_pool_ops,
-    sn__onnx_index_ops,    sn__onnx_reduce_ops,
-    sn__onnx_norm_ops,     sn__onnx_resample_ops,
-    sn__onnx_select_ops,   sn__onnx_recurrent_ops,
-    sn__onnx_random_ops,   NULL,
+    sn__onnx_core_ops,
+    sn__onnx_elementwise_ops,
+    sn__onnx_movement_ops,
+    sn__onnx_conv_ops,
+    sn__onnx_linear_ops,
+    sn__onnx_pool_ops,
+    sn__onnx_index_ops,
+    sn__onnx_reduce_ops,
+    sn__onnx_norm_ops,
+    sn__onnx_resample_ops,
+    sn__onnx_select_ops,
+    sn__onnx_recurrent_ops,
+    sn__onnx_random_ops,
+    sn__onnx_transformer_ops,
+    sn__onnx_quantised_ops,
+    sn__onnx_int8_ops,
+    sn__onnx_signal_ops,
+    sn__onnx_composite_ops,
+    NULL,
 };
 
 /* The newest row that is not past `opset`, or failing that the oldest. */
-static const sn__onnx_op *find_row(const char *name, int opset) {
+static const sn__onnx_op *find_row(const char *domain, const char *name, int opset) {
   const sn__onnx_op *best = NULL;
   for (const sn__onnx_op *const *table = sn__onnx_tables; *table && !best; table++) {
     for (const sn__onnx_op *row = *table; row->name; row++) {
       if (row->name[0] != name[0] || strcmp(row->name, name) != 0) continue;
+      if (strcmp(row->domain ? row->domain : "", domain) != 0) continue;
       if (!best ||
           (best->since > opset ? row->since < best->since : row->since <= opset && row->since > best->since))
         best = row;
@@ -40,6 +53,7 @@ static const char *find_rule(const char *rules, const char *name) {
 static void check_attribute(sn__reader *reader, const sn__onnx_node *node,
                             const sn__onnx_attribute *attribute) {
   const char *rule = find_rule(node->row->attributes, attribute->name);
+  if (strncmp(attribute->name, "__", 2) == 0) return; /* an exporter's own note */
   if (!rule) {
     sn__reader_lacks(reader, "attribute %.60s of %s", attribute->name, node->op_type);
   } else if (strncmp(rule, "=type", 5) == 0 && (rule[5] == ' ' || !rule[5])) {
@@ -67,14 +81,14 @@ static void check_inputs(sn__reader *reader, const sn__onnx_node *node) {
 static void check_node(sn__reader *reader, sn__onnx_node *node) {
   int opset = reader->document->info.opset;
   bool is_standard = !node->domain[0] || strcmp(node->domain, "ai.onnx") == 0;
-  bool opset_is_known = opset >= SN__OLDEST_OPSET && opset <= SN__NEWEST_OPSET;
-  node->row = is_standard ? find_row(node->op_type, opset) : NULL;
-  if (is_standard && !opset_is_known)
+  bool opset_is_known = !is_standard || (opset >= SN__OLDEST_OPSET && opset <= SN__NEWEST_OPSET);
+  node->row = find_row(is_standard ? "" : node->domain, node->op_type, opset);
+  if (!opset_is_known)
     sn__reader_lacks(reader, "opset %d (it has %d to %d)", opset, SN__OLDEST_OPSET, SN__NEWEST_OPSET);
   if (!node->row) {
     sn__reader_lacks(reader, "operator %.60s%s%.60s", is_standard ? "" : node->domain, is_standard ? "" : ".",
                      node->op_type);
-  } else if (opset_is_known && node->row->since > opset) {
+  } else if (is_standard && opset_is_known && node->row->since > opset) {
     sn__reader_lacks(reader, "operator %s at opset %d (it begins at %d)", node->op_type, opset,
                      node->row->since);
   } else if (opset_is_known) {

@@ -15,3 +15,5 @@ sources += files(
   'simplify.c',
   'views.c',
 )
+subdir('quantised')
+subdir('int8')

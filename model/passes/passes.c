@@ -10,6 +10,8 @@ static const struct {
 } passes[] = {
     {"halves", sn__pass_halves},
     {"simplify", sn__pass_simplify},
+    {"int8", sn__pass_int8},
+    {"quantised", sn__pass_quantised},
     {"activations", sn__pass_activations},
     {"layer_norm", sn__pass_layer_norm},
     {"group_norm", sn__pass_group_norm},

@@ -1,5 +1,10 @@
 /* The rewrite passes. Each but the last is a function for sn__graph_rewrite, in a file of its own, with one
- * line in passes.c. A pass must leave results as they were, up to rounding. */
+ * line in passes.c. A pass must leave results as they were, up to rounding.
+ *
+ * A pass runs once for all sizes, where the graph `has_open_sizes`, or else on a binding's real ones. With
+ * open sizes, whether it makes a rewrite that changes rounding may depend only on types, ranks, parameters
+ * and constants. And the ops that it submits must, at any other sizes, either give the right result or be
+ * refused by their `plan`, in which case the model is compiled again. */
 #ifndef SN_MODEL_PASSES_PASSES_H
 #define SN_MODEL_PASSES_PASSES_H
 
@@ -17,6 +22,8 @@ void sn__pass_layer_norm(sn__graph *graph, sn__node *node);
 void sn__pass_group_norm(sn__graph *graph, sn__node *node);
 void sn__pass_attention(sn__graph *graph, sn__node *node);
 void sn__pass_layout(sn__graph *graph, sn__node *node);
+void sn__pass_int8(sn__graph *graph, sn__node *node);
+void sn__pass_quantised(sn__graph *graph, sn__node *node);
 void sn__pass_pads(sn__graph *graph, sn__node *node);
 void sn__pass_epilogue(sn__graph *graph, sn__node *node);
 void sn__pass_prologue(sn__graph *graph, sn__node *node);

@@ -26,7 +26,7 @@ class Listings(unittest.TestCase):
         self.assertEqual(found(r"SN_API [^;(]*?(sn_\w+)\(", "include/sennet/**/*.h"), listed)
 
     def test_the_page_of_ops_has_every_function_and_onnx_operator(self):
-        rows = [re.split(r"(?<!\\)\|", line) for line in (ROOT / "docs/ops.md").read_text().splitlines()]
+        rows = [re.split(r"(?<!\\)\|", line) for line in found(r".+", "docs/ops*.md")]
         rows = [row for row in rows if len(row) == 6]
         functions = {name for row in rows for name in re.findall(r"`(sn_\w+)", row[1])}
         operators = {name for row in rows for name in re.findall(r"`([A-Z]\w+)`", row[4])}

@@ -17,8 +17,7 @@ static void import_conv(sn__import *node) {
  * some exporters write them. */
 static void read_spatial(sn__import *node, const char *name, int leading, int64_t least, int64_t *values) {
   int64_t list[SN_MAX_RANK];
-  const int count = sn__attr_ints(node, name, list, SN_MAX_RANK),
-            rank = sn_tensor_shape(node->in[0]).rank - 2;
+  const int count = sn__attr_ints(node, name, list, SN_MAX_RANK), rank = sn__rank_of(node->in[0]) - 2;
   if (!count || rank < 1 || rank > SN_MAX_WINDOW_RANK) return;
   if (count != rank && count != rank + leading) {
     sn__import_reject(node, SN_ERROR_SHAPE, "%s has %d values, but the input calls for %d", name, count,

@@ -100,7 +100,7 @@ static void binary(sn__import *node) {
 static void power(sn__import *node) {
   sn_tensor *x = node->in[0], *y = node->in[1];
   double exponent;
-  if (sn__dtype_in(sn_tensor_dtype(x), SN__FLOATS) && sn_tensor_shape(y).rank <= sn_tensor_shape(x).rank &&
+  if (sn__dtype_in(sn_tensor_dtype(x), SN__FLOATS) && sn__rank_of(y) <= sn__rank_of(x) &&
       constant_scalar(y, &exponent)) {
     sn__unary_params f = sn__power(exponent);
     node->out[0] = sn_unary(node->scope, f.op, x, f.alpha, f.beta);

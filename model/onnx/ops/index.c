@@ -66,6 +66,10 @@ static sn_shape gathered_shape(const sn_shape *x, const sn_shape *indices, int a
 }
 
 static void import_gather(sn__import *node) {
+  if (!sn__constant_data(node->in[1])) {
+    node->out[0] = sn_gather(node->scope, node->in[0], node->in[1], sn__attr_small(node, "axis", 0));
+    return;
+  }
   sn_shape x = sn_tensor_shape(node->in[0]), indices = sn_tensor_shape(node->in[1]);
   int axis = sn__attr_small(node, "axis", 0);
   if (axis < 0 && axis >= -x.rank) axis += x.rank;

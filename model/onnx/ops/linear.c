@@ -7,8 +7,8 @@ static void import_matmul(sn__import *node) {
 
 static void import_gemm(sn__import *node) {
   for (int i = 0; i < 2; i++) {
-    const sn_shape shape = sn_tensor_shape(node->in[i]);
-    if (shape.rank != 2) {
+    if (sn__rank_of(node->in[i]) != 2) {
+      const sn_shape shape = sn_tensor_shape(node->in[i]);
       sn__import_reject(node, SN_ERROR_SHAPE, "%s must be a matrix, and is %s", i ? "B" : "A",
                         sn__shape_text(&shape).text);
       return;

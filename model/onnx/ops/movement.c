@@ -56,7 +56,7 @@ static void import_unsqueeze(sn__import *node) {
 static void import_transpose(sn__import *node) {
   sn_axes perm = sn__import_axes(node, "perm", 1);
   if (perm.count == 0) {
-    perm.count = sn_tensor_shape(node->in[0]).rank;
+    perm.count = sn__rank_of(node->in[0]);
     for (int i = 0; i < perm.count; i++) perm.axes[i] = perm.count - 1 - i;
   }
   node->out[0] = sn_transpose(node->scope, node->in[0], perm);
@@ -72,7 +72,7 @@ static void import_tile(sn__import *node) {
 
 static void import_concat(sn__import *node) {
   if (!require(node, "axis")) return;
-  int axis = sn__attr_small(node, "axis", 0), rank = sn_tensor_shape(node->in[0]).rank;
+  int axis = sn__attr_small(node, "axis", 0), rank = sn__rank_of(node->in[0]);
   if (axis < 0 && axis >= -rank) axis += rank;
   node->out[0] = sn_concat(node->scope, node->in, (size_t)node->input_count, axis);
 }
@@ -139,7 +139,7 @@ static void import_pad(sn__import *node) {
                             .axes = sn__import_axes(node, "axes", 3),
                             .value = sn__attr_float(node, "value", 0)};
   options.mode = (sn_pad_mode)sn__attr_choice(node, "mode", "constant|reflect|symmetric|edge|wrap");
-  int axis_count = node->in[3] ? options.axes.count : sn_tensor_shape(node->in[0]).rank;
+  int axis_count = node->in[3] ? options.axes.count : sn__rank_of(node->in[0]);
   if (count != 2 * axis_count) {
     sn__import_reject(node, SN_ERROR_SHAPE, "pads should have 2 entries for each of %d axes, and has %d",
                       axis_count, count);

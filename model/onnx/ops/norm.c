@@ -6,7 +6,7 @@ enum { SOFTMAX, LOG_SOFTMAX, HARDMAX };
 /* The kernels compute in f32, so f64 is spelt out. */
 static sn_tensor *softmax_of_doubles(sn__import *node, const sn__softmax_params *params) {
   sn_scope *s = node->scope;
-  int rank = sn_tensor_shape(node->in[0]).rank, first = params->axis < 0 ? params->axis + rank : params->axis;
+  int rank = sn__rank_of(node->in[0]), first = params->axis < 0 ? params->axis + rank : params->axis;
   if (first < 0 || first >= rank) {
     sn__import_reject(node, SN_ERROR_ARGUMENT, "axis %d is out of range for rank %d", params->axis, rank);
     return NULL;

@@ -22,7 +22,7 @@ static void read_scales(sn__import *node, int index, sn__resize_params *p) {
 }
 
 static void submit_resize(sn__import *node, sn__resize_params *p) {
-  int axes = p->options.axes.count ? p->options.axes.count : sn_tensor_shape(node->in[0]).rank;
+  int axes = p->options.axes.count ? p->options.axes.count : sn__rank_of(node->in[0]);
   if (p->count != axes)
     sn__import_reject(node, SN_ERROR_SHAPE, "it has %d %s for %d axes", p->count,
                       p->by_scale ? "scales" : "sizes", axes);

@@ -19,9 +19,9 @@ static void read_list(sn__import *node, const char *name, int64_t *values, int e
 
 sn_window sn__import_window(sn__import *node) {
   sn_window window = {0};
-  sn_shape x = sn_tensor_shape(node->in[0]);
-  int rank = x.rank - 2;
+  int rank = sn__rank_of(node->in[0]) - 2;
   if (rank < 1 || rank > SN_MAX_WINDOW_RANK) {
+    const sn_shape x = sn_tensor_shape(node->in[0]);
     sn__import_reject(node, rank < 1 ? SN_ERROR_SHAPE : SN_ERROR_UNSUPPORTED,
                       "the input needs a batch, channels and 1 to 3 spatial axes, but is %s",
                       sn__shape_text(&x).text);

@@ -1,0 +1,5 @@
+#include "model/onnx/import.h"
+
+const sn__onnx_op sn__onnx_composite_ops[] = {
+    {0},
+};

@@ -1,0 +1,1 @@
+suites += {'int8': files()}
