@@ -1,5 +1,6 @@
 /* Reads a TensorProto, whose elements may be raw bytes, a typed list, or a range of another file. */
 #include "model/onnx/file.h"
+#include "model/onnx/narrow.h"
 #include "model/onnx/reader.h"
 
 #include <errno.h>
@@ -33,13 +34,33 @@ static const struct {
   int list; /* the field that holds its elements, when they are not raw */
   const char *name;
 } types[] = {
-    {.name = "undefined"},      {SN_F32, FLOAT_DATA},     {SN_U8, INT32_DATA},        {SN_I8, INT32_DATA},
-    {SN_U16, INT32_DATA},       {SN_I16, INT32_DATA},     {SN_I32, INT32_DATA},       {SN_I64, INT64_DATA},
-    {.name = "string"},         {SN_BOOL, INT32_DATA},    {SN_F16, INT32_DATA},       {SN_F64, DOUBLE_DATA},
-    {SN_U32, UINT64_DATA},      {SN_U64, UINT64_DATA},    {.name = "complex64"},      {.name = "complex128"},
-    {SN_BF16, INT32_DATA},      {.name = "float8e4m3fn"}, {.name = "float8e4m3fnuz"}, {.name = "float8e5m2"},
-    {.name = "float8e5m2fnuz"}, {.name = "uint4"},        {.name = "int4"},           {.name = "float4e2m1"},
-    {.name = "float8e8m0"},     {.name = "uint2"},        {.name = "int2"},
+    {.name = "undefined"},
+    {SN_F32, FLOAT_DATA},
+    {SN_U8, INT32_DATA},
+    {SN_I8, INT32_DATA},
+    {SN_U16, INT32_DATA},
+    {SN_I16, INT32_DATA},
+    {SN_I32, INT32_DATA},
+    {SN_I64, INT64_DATA},
+    {.name = "string"},
+    {SN_BOOL, INT32_DATA},
+    {SN_F16, INT32_DATA},
+    {SN_F64, DOUBLE_DATA},
+    {SN_U32, UINT64_DATA},
+    {SN_U64, UINT64_DATA},
+    {.name = "complex64"},
+    {.name = "complex128"},
+    {SN_BF16, INT32_DATA},
+    {.list = INT32_DATA, .name = "float8e4m3fn"},
+    {.list = INT32_DATA, .name = "float8e4m3fnuz"},
+    {.list = INT32_DATA, .name = "float8e5m2"},
+    {.list = INT32_DATA, .name = "float8e5m2fnuz"},
+    {.list = INT32_DATA, .name = "uint4"},
+    {.list = INT32_DATA, .name = "int4"},
+    {.list = INT32_DATA, .name = "float4e2m1"},
+    {.list = INT32_DATA, .name = "float8e8m0"},
+    {.list = INT32_DATA, .name = "uint2"},
+    {.list = INT32_DATA, .name = "int2"},
 };
 
 static size_t type_index(int64_t data_type) {
@@ -57,6 +78,8 @@ const char *sn__onnx_type_name(int64_t data_type) {
 typedef struct description {
   const char *name;
   int64_t data_type;
+  sn_dtype dtype; /* in memory */
+  sn__narrow_type narrow;
   sn_shape shape;
   sn__bytes raw;
   bool is_external;
@@ -85,6 +108,8 @@ static description describe(sn__reader *reader, sn__bytes message) {
     if (field.number == EXTERNAL_DATA) read_external_entry(reader, field.bytes, &about);
     if (field.number == DATA_LOCATION) about.is_external = field.value == 1;
   }
+  about.narrow = sn__narrow_type_of(about.data_type);
+  about.dtype = about.narrow.bits ? about.narrow.dtype : sn__onnx_dtype(about.data_type);
   return about;
 }
 
@@ -130,8 +155,7 @@ static const char *open_external(const sn__onnx_source *source, const descriptio
 
 static sn_tensor *make_tensor(sn__reader *reader, const description *about, bool constant) {
   if (reader->failure) return NULL;
-  return sn__tensor_bound(reader->document->runtime, sn__onnx_dtype(about->data_type), &about->shape,
-                          constant, &reader->failure);
+  return sn__tensor_bound(reader->document->runtime, about->dtype, &about->shape, constant, &reader->failure);
 }
 
 static sn_tensor *read_external(sn__reader *reader, const description *about, uint64_t bytes, bool constant) {
@@ -152,7 +176,7 @@ static sn_tensor *read_external(sn__reader *reader, const description *about, ui
 
 static sn_tensor *read_inline(sn__reader *reader, sn__bytes message, const description *about, uint64_t bytes,
                               bool constant) {
-  size_t size = sn_dtype_size(sn__onnx_dtype(about->data_type));
+  size_t size = about->narrow.bits ? 1 : sn_dtype_size(about->dtype);
   uint64_t list = (uint64_t)types[about->data_type].list;
   sn__wire_type wire = list == FLOAT_DATA ? SN__FIXED32 : list == DOUBLE_DATA ? SN__FIXED64 : SN__VARINT;
   bool is_raw = sn__bytes_size(about->raw) > 0;
@@ -175,7 +199,7 @@ static sn_tensor *read_inline(sn__reader *reader, sn__bytes message, const descr
 
 sn_tensor *sn__read_tensor(sn__reader *reader, sn__bytes message, bool constant, const char **name) {
   description about = describe(reader, message);
-  sn_dtype dtype = sn__onnx_dtype(about.data_type);
+  sn_dtype dtype = constant ? about.dtype : sn__onnx_dtype(about.data_type);
   const char *why;
   *name = about.name;
   if (about.data_type == 0)
@@ -187,7 +211,8 @@ sn_tensor *sn__read_tensor(sn__reader *reader, sn__bytes message, bool constant,
                     why);
   if (!dtype || reader->failure) return NULL;
 
-  uint64_t bytes = (uint64_t)sn_shape_count(about.shape) * sn_dtype_size(dtype);
+  uint64_t bits = about.narrow.bits ? (uint64_t)about.narrow.bits : 8 * sn_dtype_size(dtype);
+  uint64_t bytes = ((uint64_t)sn_shape_count(about.shape) * bits + 7) / 8;
   sn_tensor *tensor = about.is_external ? read_external(reader, &about, bytes, constant)
                                         : read_inline(reader, message, &about, bytes, constant);
   if (reader->failure) {
@@ -196,5 +221,6 @@ sn_tensor *sn__read_tensor(sn__reader *reader, sn__bytes message, bool constant,
   }
   unsigned char *elements = sn__tensor_data(tensor);
   for (uint64_t i = 0; dtype == SN_BOOL && i < bytes; i++) elements[i] = elements[i] != 0;
+  if (about.narrow.bits) sn__widen_narrow(tensor, about.data_type);
   return tensor;
 }

@@ -1,1 +1,1 @@
-sources += files('quantised.c')
+sources += files('quantised.c', '../../onnx/narrow.c')

@@ -1,0 +1,34 @@
+/* The classes that turn values into codes and back, for the passes that match them. */
+#ifndef SN_KERNELS_OPS_QUANTISED_QUANTISE_H
+#define SN_KERNELS_OPS_QUANTISED_QUANTISE_H
+
+#include "kernels/dispatch/op.h"
+
+/* sn_quantise and sn_dequantise always have these three inputs, and the zero point may be NULL. A scale of
+ * one element serves the whole tensor, whatever the parameters say. Otherwise it is a vector along `axis`, or
+ * with a `block_size` it has the rank of x, and one element for each block along that axis. The zero point
+ * has as many elements as the scale. */
+enum { SN__QUANTISE_X, SN__QUANTISE_SCALE, SN__QUANTISE_ZERO, SN__QUANTISE_INPUTS };
+
+/* It has no padding. */
+typedef struct sn__quantise_params {
+  int64_t block_size;
+  int axis; /* it may count from the end */
+  sn_dtype
+      dtype; /* the result's. By default codes have the zero point's type or u8, and values the scale's */
+  int bits;  /* 2 or 4 for codes that use only so much of their 8-bit type, and otherwise 0 */
+  /* For sn_quantise: f16 or bf16 if the quotient is rounded to that type first. */
+  sn_dtype precision;
+} sn__quantise_params;
+
+/* clamp(round_to_even(x / scale) + zero). NaN gives the lowest code. */
+extern const sn__op_class sn__quantise_class;
+
+/* (x - zero) * scale. A model never folds it, so its input may be a constant. */
+extern const sn__op_class sn__dequantise_class;
+
+/* sn_quantise_dynamic: one input and no parameters. Its results are u8 codes, and a scalar f32 scale and u8
+ * zero point, in the order of the inputs above. */
+extern const sn__op_class sn__quantise_dynamic_class;
+
+#endif
