@@ -46,7 +46,7 @@ TEST(a_broken_graph_is_refused_with_its_cause) {
     const char *words;
   } cases[] = {
       {6, "Relu", "x", "y", "", SN_ERROR_UNSUPPORTED, "opset 6"},
-      {28, "Relu", "x", "y", "", SN_ERROR_UNSUPPORTED, "opset 28"},
+      {30, "Relu", "x", "y", "", SN_ERROR_UNSUPPORTED, "opset 30"},
       {13, "Add", "x,y", "y", "", SN_ERROR_FORMAT, "cycle through \"y\""},
       {13, "Add", "x,ghost", "y", "", SN_ERROR_FORMAT, "\"ghost\""},
       {13, "Split", "x", "y,x", "", SN_ERROR_FORMAT, "\"x\" twice"},
