@@ -9,6 +9,11 @@
  * floats stays in the cache itself, and then fewer rows at a time keep A and C in L1. */
 enum { DEPTH_BLOCK = 768, SLAB = 72 * DEPTH_BLOCK, SMALL_B = 16 * 1024, L1_FLOATS = 6 * 1024 };
 
+/* Up to this many rows, each tile widens halves as it reads them. More share a panel that is widened once. */
+enum { WIDENING_ROWS = 24 };
+
+enum { CACHE_LINE = 64 };
+
 static const sn__gemm_kernels *kernels_of(const sn__gemm_layout *layout) {
   return sn__gemm_kernels_for((sn__isa)layout->isa);
 }
@@ -33,16 +38,40 @@ sn__gemm_layout sn__gemm_layout_for(sn__isa isa, int64_t depth, int64_t columns)
   int64_t width = sn__ceil_div(vectors, sn__ceil_div(vectors, best));
   if (vectors % width == 1 && vectors % kernels->max_vectors != 1 && vectors < 16)
     width = kernels->max_vectors;
-  return (sn__gemm_layout){depth, columns, (int32_t)(width * kernels->lanes), (int16_t)isa, (int16_t)widest};
+  return (sn__gemm_layout){.depth = depth,
+                           .columns = columns,
+                           .panel = (int32_t)(width * kernels->lanes),
+                           .isa = (uint8_t)isa,
+                           .activation_isa = (uint8_t)widest};
 }
 
-/* The floats in a row of a panel. Lanes are a power of two, which saves a division. */
+sn__gemm_storage sn__gemm_storage_for(sn__isa isa, sn_dtype fits) {
+  if (fits == SN_BF16) return SN__STORED_BF16;
+  return fits == SN_F16 && sn__gemm_kernels_for(isa)->widens_f16 ? SN__STORED_F16 : SN__STORED_F32;
+}
+
+sn__gemm_layout sn__gemm_layout_narrowed(sn__gemm_layout layout, sn_dtype fits) {
+  const sn__gemm_kernels *kernels = kernels_of(&layout);
+  if (sn__size_mul(layout.depth, layout.columns) > SMALL_B &&
+      layout.panel == kernels->best_vectors * kernels->lanes)
+    layout.storage = (uint16_t)sn__gemm_storage_for((sn__isa)layout.isa, fits);
+  return layout;
+}
+
+/* The elements in a row of a panel. Lanes are a power of two, which saves a division. */
 static int64_t padded(const sn__gemm_kernels *kernels, int64_t columns) {
   return (columns + kernels->lanes - 1) & -(int64_t)kernels->lanes;
 }
 
 int64_t sn__gemm_packed_count(const sn__gemm_layout *layout) {
-  return sn__size_mul(layout->depth, padded(kernels_of(layout), layout->columns));
+  return sn__size_mul(layout->depth, sn__gemm_floats(layout, padded(kernels_of(layout), layout->columns)));
+}
+
+int64_t sn__gemm_widening_bytes(const sn__gemm_layout *layout, int64_t rows) {
+  const bool whole_panels = padded(kernels_of(layout), layout->columns) % layout->panel == 0;
+  if (layout->storage == SN__STORED_F32 || (rows <= WIDENING_ROWS && whole_panels)) return 0;
+  return sn__round_up(sn__min(layout->depth, DEPTH_BLOCK) * layout->panel * (int64_t)sizeof(float),
+                      CACHE_LINE);
 }
 
 double sn__gemm_cycles(const sn__gemm_layout *layout, int64_t rows, int64_t columns) {
@@ -95,12 +124,14 @@ typedef struct slab {
 
 /* The distance between the rows of the panel that starts at `column`. */
 static int64_t panel_stride(const sn__gemm_task *task, const sn__gemm_kernels *kernels, int64_t column) {
-  return task->b_stride ? task->b_stride : sn__min(task->layout->panel, padded(kernels, task->end - column));
+  if (task->b_stride) return task->b_stride;
+  return sn__gemm_floats(task->layout, sn__min(task->layout->panel, padded(kernels, task->end - column)));
 }
 
 static const float *panel_row(const sn__gemm_task *task, const sn__gemm_kernels *kernels, int64_t column,
                               int64_t k) {
-  return task->packed + column * (task->b_stride ? 1 : task->layout->depth) +
+  return task->packed +
+         (task->b_stride ? column : sn__gemm_floats(task->layout, column * task->layout->depth)) +
          k * panel_stride(task, kernels, column);
 }
 
@@ -123,6 +154,15 @@ static void activate_columns(const sn__gemm_task *task, const slab *s, int64_t c
            task->c + s->row * task->c_stride + column, task->c_stride, s->block.rows, column, columns);
 }
 
+/* Aims the block at a copy of its panel in floats. */
+static void widen_panel(const sn__gemm_task *task, const sn__gemm_kernels *kernels, slab *s) {
+  sn__gemm_block *block = &s->block;
+  block->b_stride *= 2;
+  kernels->widen(task->scratch, block->b, (s->depth_end - s->depth_begin) * block->b_stride, block->storage);
+  block->b = task->scratch;
+  block->storage = SN__STORED_F32;
+}
+
 static void multiply_slab(const sn__gemm_task *task, slab *s) {
   const sn__gemm_layout *layout = task->layout;
   const sn__gemm_kernels *kernels = kernels_of(layout);
@@ -131,10 +171,13 @@ static void multiply_slab(const sn__gemm_task *task, slab *s) {
   const bool first = s->depth_begin == 0;
   const bool streams = !task->b_stride && layout->depth * layout->columns > SMALL_B;
   const bool one_row = s->block.rows == 1 && panel == kernels->best_vectors * kernels->lanes;
-  const float *addend = first ? epilogue->residual : task->c;
-  const int64_t addend_end = first && epilogue->residual_columns ? epilogue->residual_columns : task->end;
+  /* A residual comes last, as it would in an op of its own, unless it is C, which would be gone by then. */
+  const bool adds = epilogue->residual == task->c ? first : s->depth_end == layout->depth;
+  const float *addend = adds ? epilogue->residual : NULL;
+  const int64_t addend_end = epilogue->residual_columns ? epilogue->residual_columns : task->end;
   sn__gemm_block *block = &s->block;
-  block->addend_stride = first ? epilogue->residual_stride : task->c_stride;
+  block->addend_stride = epilogue->residual_stride;
+  block->accumulates = !first || epilogue->accumulates;
   for (int64_t j = task->begin; j < task->end; j += block->columns) {
     block->columns = one_row && task->end - j >= group ? group : sn__min(panel, task->end - j);
     block->b_stride = panel_stride(task, kernels, j);
@@ -144,8 +187,11 @@ static void multiply_slab(const sn__gemm_task *task, slab *s) {
     block->addend = addend && j < addend_end ? addend + s->row * block->addend_stride + j : NULL;
     block->addend_columns = addend_end - j < block->columns ? addend_end - j : 0;
     if (streams) look_ahead(task, kernels, s, j);
+    block->storage = (sn__gemm_storage)layout->storage;
+    if (block->storage != SN__STORED_F32 && (block->rows > WIDENING_ROWS || 2 * block->b_stride < panel))
+      widen_panel(task, kernels, s);
     if (block->columns > panel)
-      kernels->multiply_row(block, task->b_stride ? panel : panel * layout->depth);
+      kernels->multiply_row(block, task->b_stride ? panel : sn__gemm_floats(layout, panel * layout->depth));
     else
       kernels->multiply(block);
     if (s->activates && !s->thin) activate_columns(task, s, j, block->columns);
@@ -193,11 +239,11 @@ void sn__gemm(const sn__gemm_task *task) {
 }
 
 sn__epilogue sn__epilogue_part(const sn__epilogue *whole, int64_t column, bool first, bool last,
-                               const float *c, int64_t c_stride) {
-  sn__epilogue part = {.residual = c, .residual_stride = c_stride};
-  if (first) {
-    part.bias = whole->bias ? whole->bias + column : NULL;
-    part.residual = whole->residual ? whole->residual + column : NULL;
+                               const float *c) {
+  sn__epilogue part = {.accumulates = !first || whole->accumulates};
+  if (first && whole->bias) part.bias = whole->bias + column;
+  if (whole->residual && (whole->residual + column == c ? first : last)) {
+    part.residual = whole->residual + column;
     part.residual_stride = whole->residual_stride;
   }
   if (last) {

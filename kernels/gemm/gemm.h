@@ -7,23 +7,54 @@
 #define SN_KERNELS_GEMM_GEMM_H
 
 #include "kernels/simd/gemm.h"
+#include "memory/shape.h"
 
 #include <sennet/ops/elementwise.h>
 
 /* How a depth x columns matrix B is packed: as panels of `panel` columns, one after another, each row-major.
  * The last may be narrower, and is padded with zeros to whole vectors. So the panel that starts at column j
- * starts at float j * depth. This is plain data with no padding, and can be part of a pack op's key. */
+ * starts at element j * depth. Elements are floats, or halves with two to a float. This is plain data with no
+ * padding, and can be part of a pack op's key. */
 typedef struct sn__gemm_layout {
   int64_t depth, columns; /* a convolution's depth is taps * channels, with channels innermost */
   int32_t panel;
-  int16_t isa; /* whose microkernels: few columns may suit narrower vectors than the CPU's */
-  int16_t activation_isa;
+  uint8_t isa; /* whose microkernels: few columns may suit narrower vectors than the CPU's */
+  uint8_t activation_isa;
+  uint16_t storage; /* an sn__gemm_storage */
 } sn__gemm_layout;
 
 sn__gemm_layout sn__gemm_layout_for(sn__isa isa, int64_t depth, int64_t columns);
 
+/* Has B stored as halves, if `fits` is a half type that holds all of it and that pays. No result changes. */
+sn__gemm_layout sn__gemm_layout_narrowed(sn__gemm_layout layout, sn_dtype fits);
+
+/* The narrowest storage that is fast for weights that fit that type, which may be SN_DTYPE_NONE. */
+sn__gemm_storage sn__gemm_storage_for(sn__isa isa, sn_dtype fits);
+
+static inline sn_dtype sn__stored_type(sn__gemm_storage storage) {
+  return storage == SN__STORED_F16 ? SN_F16 : storage == SN__STORED_BF16 ? SN_BF16 : SN_F32;
+}
+
+/* The floats that `elements` of a packed B take. */
+static inline int64_t sn__gemm_floats(const sn__gemm_layout *layout, int64_t elements) {
+  return layout->storage == SN__STORED_F32 ? elements : elements / 2;
+}
+
 /* The floats that a packed B takes. It saturates. Align them to 64 bytes, for speed. */
 int64_t sn__gemm_packed_count(const sn__gemm_layout *layout);
+
+static inline int64_t sn__panel_count(const sn__gemm_layout *layout) {
+  return sn__ceil_div(layout->columns, layout->panel);
+}
+
+/* The elements in a row of the panel that starts at `column`. */
+static inline int64_t sn__panel_width(const sn__gemm_layout *layout, int64_t column) {
+  int64_t lanes = sn__gemm_kernels_for((sn__isa)layout->isa)->lanes;
+  return sn__min(layout->panel, (layout->columns - column + lanes - 1) & -lanes);
+}
+
+/* The scratch that sn__gemm needs for up to `rows`, which is none unless B is stored as halves. */
+int64_t sn__gemm_widening_bytes(const sn__gemm_layout *layout, int64_t rows);
 
 /* Every register tile's height divides this, so it is the best multiple for the rows of a block. */
 enum { SN__GEMM_ROW_STEP = 24 };
@@ -39,7 +70,7 @@ typedef struct sn__gemm_source {
 } sn__gemm_source;
 
 /* Packs columns [begin, end) of the source, times `scale`, into their place in `packed`, which is the whole
- * packed B. `begin` is a multiple of the panel, and so is `end` unless it is the last column. */
+ * packed B, of floats. `begin` is a multiple of the panel, and so is `end` unless it is the last column. */
 void sn__gemm_pack(const sn__gemm_layout *layout, float *packed, const sn__gemm_source *source, int64_t begin,
                    int64_t end, float scale);
 
@@ -58,12 +89,13 @@ typedef struct sn__epilogue {
   int64_t after_stride;
   /* The columns that the residual has, if not all. Only sn__gemm and sn__epilogue_apply take it. */
   int64_t residual_columns;
+  bool accumulates; /* C is added to the sum, before the residual; sn__epilogue_apply ignores it */
 } sn__epilogue;
 
 /* The epilogue of the columns from `column` on, for one part of a sum that is made in several. Every part but
- * the first continues from `c`, and only the last activates. */
+ * the first continues from `c`, and only the last adds the residual and activates. */
 sn__epilogue sn__epilogue_part(const sn__epilogue *whole, int64_t column, bool first, bool last,
-                               const float *c, int64_t c_stride);
+                               const float *c);
 
 typedef struct sn__gemm_task {
   const sn__gemm_layout *layout;
@@ -75,6 +107,7 @@ typedef struct sn__gemm_task {
   float *c;           /* the first row to compute, at column 0 */
   int64_t c_stride;
   sn__epilogue epilogue;
+  float *scratch; /* of sn__gemm_widening_bytes */
 } sn__gemm_task;
 
 /* Computes a block of any size, and blocks it for the caches. One row takes a matrix-vector path. */

@@ -14,6 +14,10 @@ int64_t sn__gemm_scratch_count(int64_t depth, int64_t columns) {
 
 static void multiply_by_dots(const sn__gemm_unpacked_task *task) {
   sn__epilogue rest = task->epilogue;
+  if (rest.residual == task->c) {
+    rest.residual = NULL;
+    rest.accumulates = true;
+  }
   const sn__gemm_block block = {.rows = task->rows,
                                 .columns = task->columns,
                                 .depth = task->depth,
@@ -22,10 +26,8 @@ static void multiply_by_dots(const sn__gemm_unpacked_task *task) {
                                 .b_stride = task->column_stride,
                                 .c = task->c,
                                 .c_stride = task->c_stride,
-                                .addend = rest.residual,
-                                .addend_stride = rest.residual_stride};
+                                .accumulates = rest.accumulates};
   sn__gemm_kernels_for(task->isa)->dots(&block, task->scale);
-  rest.residual = NULL;
   sn__epilogue_apply(task->isa, &rest, task->c, task->c_stride, task->rows, 0, task->columns);
 }
 
@@ -41,8 +43,7 @@ static void multiply_piece(const sn__gemm_unpacked_task *whole, int64_t k, int64
                         .end = columns,
                         .c = whole->c + j,
                         .c_stride = whole->c_stride};
-  task.epilogue =
-      sn__epilogue_part(&whole->epilogue, j, k == 0, k + depth == whole->depth, task.c, task.c_stride);
+  task.epilogue = sn__epilogue_part(&whole->epilogue, j, k == 0, k + depth == whole->depth, task.c);
   if (!in_place) {
     const sn__gemm_source source = {b, whole->depth_stride, whole->column_stride, 0, depth};
     sn__gemm_pack(&layout, whole->scratch, &source, 0, columns, whole->scale);

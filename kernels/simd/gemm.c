@@ -1,7 +1,7 @@
 #include "kernels/simd/lean.h"
 
 #include "kernels/simd/gemm.h"
-#include "kernels/simd/vector.h"
+#include "kernels/simd/stored.h"
 
 #include <math.h>
 
@@ -15,14 +15,17 @@
 enum { BEST_VECTORS = 4, MAX_VECTORS = 4 };
 static const int tallest[MAX_VECTORS] = {8, 8, 6, 6};
 #define EACH_TILE(X) UP_TO_8(X, 1) UP_TO_8(X, 2) UP_TO_6(X, 3) UP_TO_6(X, 4)
+#define EACH_BEST_TILE(X) UP_TO_6(X, 4)
 #elif LANES == 8
 enum { BEST_VECTORS = 2, MAX_VECTORS = 3 };
 static const int tallest[MAX_VECTORS] = {8, 6, 4};
 #define EACH_TILE(X) UP_TO_8(X, 1) UP_TO_6(X, 2) UP_TO_4(X, 3)
+#define EACH_BEST_TILE(X) UP_TO_6(X, 2)
 #else
 enum { BEST_VECTORS = 2, MAX_VECTORS = 2 };
 static const int tallest[MAX_VECTORS] = {4, 4};
 #define EACH_TILE(X) UP_TO_4(X, 1) UP_TO_4(X, 2)
+#define EACH_BEST_TILE(X) UP_TO_4(X, 2)
 #endif
 
 enum { MAX_ROWS = 8, MAX_SUMS = 24, CACHE_LINE = 64 };
@@ -104,9 +107,29 @@ static __attribute__((noinline)) void finish_ragged(const sn__gemm_block *block,
     float *c = block->c + row * c_stride + j;
     for (int64_t i = 0; i < rows; i++) {
       vf sum = sums[i * vectors];
+      if (block->accumulates) sum += load_some(c + i * c_stride, stored);
       if (added) sum += load_some(addend + i * addend_stride, added);
       store_some(c + i * c_stride, vf_clamp(sum, low, high), stored);
     }
+  }
+}
+
+/* Adds a tile of a matrix, whose last vector may be partial only where there are masks. */
+INLINE void add_whole(vf *sums, const float *from, int64_t stride, int64_t last_lanes, const int rows,
+                      const int vectors) {
+  EACH_ROW {
+    EACH_VECTOR sums[i * vectors + v] +=
+        MASKS && v == vectors - 1 ? vf_load_first(from + v * LANES, last_lanes) : vf_load(from + v * LANES);
+    if (i + 1 < rows) from += stride;
+  }
+}
+
+INLINE void add_columns(vf *sums, const float *from, int64_t stride, int64_t columns, const int rows,
+                        const int vectors) {
+  EACH_VECTOR {
+    const int64_t lanes = lanes_from(v * LANES, columns);
+    if (lanes == 0) break;
+    EACH_ROW sums[i * vectors + v] += vf_load_first(from + i * stride + v * LANES, lanes);
   }
 }
 
@@ -119,21 +142,20 @@ INLINE void finish(const sn__gemm_block *block, bool ragged, int64_t last_lanes,
     return;
   }
   const bool in_pieces = MASKED_LOADS && !MASKS && last_lanes < LANES;
-  if (MASKED_LOADS && block->addend && (block->addend_columns || in_pieces)) {
-    EACH_VECTOR {
-      const int64_t lanes =
-          lanes_from(v * LANES, block->addend_columns ? block->addend_columns : block->columns);
-      if (lanes == 0) break;
-      EACH_ROW sums[i * vectors + v] +=
-          vf_load_first(block->addend + (row + i) * block->addend_stride + v * LANES, lanes);
-    }
-  } else if (block->addend) {
+  if (block->accumulates) {
+    const float *from = block->c + row * block->c_stride;
+    if (in_pieces)
+      add_columns(sums, from, block->c_stride, block->columns, rows, vectors);
+    else
+      add_whole(sums, from, block->c_stride, last_lanes, rows, vectors);
+  }
+  if (block->addend) {
     const float *from = block->addend + row * block->addend_stride;
-    EACH_ROW {
-      EACH_VECTOR sums[i * vectors + v] +=
-          MASKS && v == vectors - 1 ? vf_load_first(from + v * LANES, last_lanes) : vf_load(from + v * LANES);
-      if (i + 1 < rows) from += block->addend_stride;
-    }
+    if (MASKED_LOADS && (block->addend_columns || in_pieces))
+      add_columns(sums, from, block->addend_stride,
+                  block->addend_columns ? block->addend_columns : block->columns, rows, vectors);
+    else
+      add_whole(sums, from, block->addend_stride, last_lanes, rows, vectors);
   }
   if (block->clamps) {
     const vf low = vf_splat(block->low), high = vf_splat(block->high);
@@ -185,10 +207,11 @@ typedef struct cursor {
 /* Steps [k, end) of A's depth, of which there is at least one. The vectors come from panels of `across` each,
  * side by side. Unrolling this loop gained nothing on Zen 4. */
 INLINE void accumulate(vf *sums, const float *const *a, cursor *at, int64_t k, int64_t end, const int rows,
-                       const int vectors, const int across, const bool fetches) {
+                       const int vectors, const int across, const sn__gemm_storage storage,
+                       const bool fetches) {
   do {
     vf weights[MAX_SUMS];
-    EACH_VECTOR weights[v] = vf_load(at->b + v / across * at->panel_stride + v % across * LANES);
+    EACH_VECTOR weights[v] = load_weights(at->b + v / across * at->panel_stride, v % across, storage);
     EACH_ROW {
       const vf x = vf_splat(a[i][k]);
       EACH_VECTOR sums[i * vectors + v] = vf_fma(x, weights[v], sums[i * vectors + v]);
@@ -206,7 +229,7 @@ INLINE void accumulate(vf *sums, const float *const *a, cursor *at, int64_t k, i
 
 /* The tile that starts at `row`. */
 INLINE void tile(const sn__gemm_block *block, sweep *s, int64_t row, const int rows, const int vectors,
-                 const int across, int64_t panel_stride) {
+                 const int across, int64_t panel_stride, const sn__gemm_storage storage) {
   const sn__gemm_rows *in = &block->a;
   const float *a[MAX_ROWS];
   if (in->row_offsets)
@@ -226,13 +249,13 @@ INLINE void tile(const sn__gemm_block *block, sweep *s, int64_t row, const int r
       for (int64_t k = *tap, end, tap_end = k + block->depth; k != tap_end; k = end) {
         end = rows_to_fetch && k + s->stretch < tap_end ? k + s->stretch : tap_end;
         if (rows_to_fetch) prefetch_result_row(block, row + --rows_to_fetch, vectors);
-        accumulate(sums, a, &at, k, end, rows, vectors, across, true);
+        accumulate(sums, a, &at, k, end, rows, vectors, across, storage, true);
       }
     }
     s->ahead = at.ahead;
   } else {
     for (const int64_t *tap = s->taps; tap != s->taps_end; tap++)
-      accumulate(sums, a, &at, *tap, *tap + block->depth, rows, vectors, across, false);
+      accumulate(sums, a, &at, *tap, *tap + block->depth, rows, vectors, across, storage, false);
   }
   finish(block, s->ragged, s->last_lanes, row, sums, rows, vectors);
 }
@@ -241,12 +264,26 @@ typedef void (*tile_fn)(const sn__gemm_block *block, sweep *s, int64_t row);
 
 #define DEFINE_TILE(rows, vectors)                                                          \
   static void tile_##rows##x##vectors(const sn__gemm_block *block, sweep *s, int64_t row) { \
-    tile(block, s, row, rows, vectors, vectors, 0);                                         \
+    tile(block, s, row, rows, vectors, vectors, 0, SN__STORED_F32);                         \
   }
 EACH_TILE(DEFINE_TILE)
 
 #define LIST_TILE(rows, vectors) [(vectors)-1][(rows)-1] = tile_##rows##x##vectors,
 static const tile_fn tiles[MAX_VECTORS][MAX_ROWS] = {EACH_TILE(LIST_TILE)};
+
+#define DEFINE_HALF_TILES(rows, vectors)                                             \
+  static void f16_tile_##rows(const sn__gemm_block *block, sweep *s, int64_t row) {  \
+    tile(block, s, row, rows, vectors, vectors, 0, SN__STORED_F16);                  \
+  }                                                                                  \
+  static void bf16_tile_##rows(const sn__gemm_block *block, sweep *s, int64_t row) { \
+    tile(block, s, row, rows, vectors, vectors, 0, SN__STORED_BF16);                 \
+  }
+EACH_BEST_TILE(DEFINE_HALF_TILES)
+
+#define LIST_F16_TILE(rows, vectors) f16_tile_##rows,
+#define LIST_BF16_TILE(rows, vectors) bf16_tile_##rows,
+static const tile_fn half_tiles[SN__STORAGES][MAX_ROWS] = {
+    [SN__STORED_F16] = {EACH_BEST_TILE(LIST_F16_TILE)}, [SN__STORED_BF16] = {EACH_BEST_TILE(LIST_BF16_TILE)}};
 
 static void multiply(const sn__gemm_block *block) {
   const int vectors = (int)((block->columns + LANES - 1) / LANES), tallest_tile = tallest[vectors - 1];
@@ -259,13 +296,16 @@ static void multiply(const sn__gemm_block *block) {
     const int64_t most = lines_ahead(vectors) * CACHE_LINE;
     s.ahead_step = block->ahead_bytes >= steps * most ? most : (block->ahead_bytes + steps - 1) / steps;
   }
-  if (depth * vectors * LANES >= PREFETCH_AREA / (block->addend && LANES == 16 ? 2 : 1))
+  if (depth * vectors * LANES >=
+      PREFETCH_AREA / ((block->addend || block->accumulates) && LANES == 16 ? 2 : 1))
     s.stretch = depth < 128 ? depth / MAX_ROWS : 16;
+  const tile_fn *by_height =
+      block->storage == SN__STORED_F32 ? tiles[vectors - 1] : half_tiles[block->storage];
   for (int64_t row = 0, height = tallest_tile; row < rows; row += height) {
     /* A low tile has too few sums in flight, so the last two share their rows evenly. */
     const int64_t left = rows - row;
     if (left < 2 * tallest_tile) height = left > tallest_tile ? left / 2 : left;
-    tiles[vectors - 1][height - 1](block, &s, row);
+    by_height[height - 1](block, &s, row);
   }
 }
 
@@ -273,7 +313,20 @@ static void multiply_row(const sn__gemm_block *block, int64_t panel_stride) {
   enum { VECTORS = BEST_VECTORS * SN__GEMM_ROW_PANELS };
   sweep s;
   begin_sweep(&s, block, VECTORS);
-  tile(block, &s, 0, 1, VECTORS, BEST_VECTORS, panel_stride);
+  if (block->storage == SN__STORED_F16)
+    tile(block, &s, 0, 1, VECTORS, BEST_VECTORS, panel_stride, SN__STORED_F16);
+  else if (block->storage == SN__STORED_BF16)
+    tile(block, &s, 0, 1, VECTORS, BEST_VECTORS, panel_stride, SN__STORED_BF16);
+  else
+    tile(block, &s, 0, 1, VECTORS, BEST_VECTORS, panel_stride, SN__STORED_F32);
+}
+
+static void widen(float *to, const float *halves, int64_t count, sn__gemm_storage storage) {
+  const int64_t vectors = count / LANES;
+  if (storage == SN__STORED_F16)
+    for (int64_t v = 0; v < vectors; v++) vf_store(to + v * LANES, load_weights(halves, v, SN__STORED_F16));
+  else
+    for (int64_t v = 0; v < vectors; v++) vf_store(to + v * LANES, load_weights(halves, v, SN__STORED_BF16));
 }
 
 INLINE void finish_vector(const sn__gemm_block *block, int64_t i, int64_t j, int64_t count) {
@@ -318,8 +371,8 @@ static void dots(const sn__gemm_block *block, float scale) {
       }
       UNROLL for (int v = 0; v < COLUMNS; v++) {
         if (v >= count) break;
-        const float addend = block->addend ? block->addend[i * block->addend_stride + j + v] : 0;
-        block->c[i * block->c_stride + j + v] = vf_sum(sums[v]) * scale + addend;
+        float *c = block->c + i * block->c_stride + j + v;
+        *c = vf_sum(sums[v]) * scale + (block->accumulates ? *c : 0);
       }
     }
   }
@@ -379,8 +432,10 @@ static void pack(float *panel, const float *b, int64_t depth, int64_t columns, i
 SN__DEFINE_KERNELS(sn__gemm_kernels) = {.lanes = LANES,
                                         .best_vectors = BEST_VECTORS,
                                         .max_vectors = MAX_VECTORS,
+                                        .widens_f16 = WIDENS_F16,
                                         .multiply = multiply,
                                         .multiply_row = multiply_row,
                                         .dots = dots,
                                         .finish = finish_in_place,
+                                        .widen = widen,
                                         .pack = pack};

@@ -2,15 +2,15 @@
  *
  * One call multiplies any number of rows of A by one panel of B, a register tile at a time:
  *
- *   C[i][j] = clamp(bias[j] + sum over taps t and k < depth of A[i][t][k] * B[t * depth + k][j] +
- * addend[i][j])
+ *   sum = bias[j] + the sum over taps t and k < depth of A[i][t][k] * B[t * depth + k][j]
+ *   C[i][j] = clamp(sum + C[i][j], if it accumulates, + addend[i][j])
  *
  * A       Read in place, one float at a time, so it needs no packing, alignment or slack.
  * B       Read in whole vectors: each row must be readable up to the next multiple of `lanes` columns. What
- *         is there past `columns` reaches no result. It is fastest when aligned to a vector.
+ *         is there past `columns` reaches no result. It is fastest when aligned to a vector. It may be
+ *         stored as halves, which are widened exactly. Distances in it are in floats even then.
  * Edges   C, bias and addend are touched only within `rows` and `columns`.
- * Aliases The addend may be C itself, which is how sums continue over blocks of depth. Nothing else may
- *         overlap C.
+ * Aliases The addend may be C itself. Nothing else may overlap C.
  * Bits    Each element is summed in the order written above, whichever tile it falls in. */
 #ifndef SN_KERNELS_SIMD_GEMM_H
 #define SN_KERNELS_SIMD_GEMM_H
@@ -33,6 +33,13 @@ typedef struct sn__gemm_rows {
   int64_t taps; /* 1 if there is no table, whatever this says */
 } sn__gemm_rows;
 
+typedef enum sn__gemm_storage {
+  SN__STORED_F32,
+  SN__STORED_F16,
+  SN__STORED_BF16,
+  SN__STORAGES
+} sn__gemm_storage;
+
 typedef struct sn__gemm_block {
   int64_t rows, columns;
   int64_t depth; /* of one tap; it may be 0 */
@@ -49,6 +56,8 @@ typedef struct sn__gemm_block {
   /* A hint: memory that the next call will read, to be fetched into L2 meanwhile. Any address will do. */
   const void *ahead;
   int64_t ahead_bytes;
+  bool accumulates;
+  sn__gemm_storage storage; /* of B; only the multiplies take halves, and only in panels of `best_vectors` */
 } sn__gemm_block;
 
 enum { SN__GEMM_ROW_PANELS = 4 };
@@ -56,6 +65,7 @@ enum { SN__GEMM_ROW_PANELS = 4 };
 typedef struct sn__gemm_kernels {
   int lanes;
   int best_vectors, max_vectors; /* a panel's fastest width, and its greatest, in vectors */
+  bool widens_f16;               /* whether that is fast enough to be worth the bytes that it saves */
 
   /* `columns` is from 1 to max_vectors * lanes. */
   void (*multiply)(const sn__gemm_block *block);
@@ -64,13 +74,16 @@ typedef struct sn__gemm_kernels {
    * SN__GEMM_ROW_PANELS whole panels of `best_vectors`, which start `panel_stride` floats apart. */
   void (*multiply_row)(const sn__gemm_block *block, int64_t panel_stride);
 
-  /* C = scale * A * B + addend, for a plain A of a row or two and a B that is stored transposed: here
+  /* C = scale * A * B, plus C if it accumulates, for a plain A of a row or two and a transposed B: here
    * `b_stride` is the distance between its columns, of which there may be any number, with no slack. Each
    * lane sums its own share of the depth. */
   void (*dots)(const sn__gemm_block *block, float scale);
 
   /* C = clamp(C + bias + addend), for any number of columns. */
   void (*finish)(const sn__gemm_block *block);
+
+  /* Widens `count` halves, which fill whole vectors. */
+  void (*widen)(float *to, const float *halves, int64_t count, sn__gemm_storage storage);
 
   /* Copies depth x columns of `scale` * B into a panel whose rows are `columns` rounded up to `lanes`, and
    * fills the rest of each row with zeros. B[k][j] is b[k * depth_stride + j * column_stride]. */

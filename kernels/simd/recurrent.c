@@ -1,5 +1,6 @@
 #include "kernels/simd/recurrent.h"
 #include "kernels/simd/math.h"
+#include "kernels/simd/stored.h"
 #include "memory/shape.h"
 
 /* A chunk of as many blocks as a panel has vectors is a whole number of panels: one for each gate. */
@@ -13,14 +14,14 @@ typedef vf chunk_sums[CHUNK * 4];
 /* The product */
 
 INLINE void multiply_rows(int rows, chunk_sums *sums, int64_t vector, const float *state, int64_t stride,
-                          const float *panel, int64_t depth) {
+                          const float *panel, int64_t depth, const sn__gemm_storage storage) {
   vf totals[ROWS][PANEL];
   UNROLL for (int i = 0; i < rows; i++) UNROLL for (int j = 0; j < PANEL; j++) totals[i][j] = vf_zero();
-  for (int64_t k = 0; k < depth; k++, panel += PANEL * LANES) {
+  for (int64_t k = 0; k < depth; k++, panel += PANEL * LANES / (storage == SN__STORED_F32 ? 1 : 2)) {
     vf factors[ROWS];
     UNROLL for (int i = 0; i < rows; i++) factors[i] = vf_splat(state[i * stride + k]);
     UNROLL for (int j = 0; j < PANEL; j++) {
-      vf weight = vf_load(panel + j * LANES);
+      vf weight = load_weights(panel, j, storage);
       UNROLL for (int i = 0; i < rows; i++) totals[i][j] = vf_fma(factors[i], weight, totals[i][j]);
     }
   }
@@ -28,19 +29,30 @@ INLINE void multiply_rows(int rows, chunk_sums *sums, int64_t vector, const floa
       totals[i][j];
 }
 
+INLINE void multiply_stored(int64_t rows, chunk_sums *sums, int64_t vector, const float *state,
+                            int64_t stride, const float *panel, int64_t depth,
+                            const sn__gemm_storage storage) {
+  switch (rows) {
+  case 1: multiply_rows(1, sums, vector, state, stride, panel, depth, storage); break;
+  case 2: multiply_rows(2, sums, vector, state, stride, panel, depth, storage); break;
+#if REGISTERS == 32
+  case 3: multiply_rows(3, sums, vector, state, stride, panel, depth, storage); break;
+  case 4: multiply_rows(4, sums, vector, state, stride, panel, depth, storage); break;
+  case 5: multiply_rows(5, sums, vector, state, stride, panel, depth, storage); break;
+#endif
+  default: multiply_rows(ROWS, sums, vector, state, stride, panel, depth, storage); break;
+  }
+}
+
 __attribute__((noinline)) static void multiply(int64_t rows, chunk_sums *sums, int64_t vector,
                                                const float *state, int64_t stride, const float *panel,
-                                               int64_t depth) {
-  switch (rows) {
-  case 1: multiply_rows(1, sums, vector, state, stride, panel, depth); break;
-  case 2: multiply_rows(2, sums, vector, state, stride, panel, depth); break;
-#if REGISTERS == 32
-  case 3: multiply_rows(3, sums, vector, state, stride, panel, depth); break;
-  case 4: multiply_rows(4, sums, vector, state, stride, panel, depth); break;
-  case 5: multiply_rows(5, sums, vector, state, stride, panel, depth); break;
-#endif
-  default: multiply_rows(ROWS, sums, vector, state, stride, panel, depth); break;
-  }
+                                               int64_t depth, sn__gemm_storage storage) {
+  if (storage == SN__STORED_F16)
+    multiply_stored(rows, sums, vector, state, stride, panel, depth, SN__STORED_F16);
+  else if (storage == SN__STORED_BF16)
+    multiply_stored(rows, sums, vector, state, stride, panel, depth, SN__STORED_BF16);
+  else
+    multiply_stored(rows, sums, vector, state, stride, panel, depth, SN__STORED_F32);
 }
 
 /* The cells. Each gives the new h of one block of one row, and is specialised for having no extras. */
@@ -152,7 +164,8 @@ INLINE void prefetch_row(const sn__time_step *s, const float *state, int64_t row
 static void compute_chunk(const sn__time_step *s, int64_t begin, int64_t end) {
   const float *state = s->cell == SN__CELL_GRU_CANDIDATE ? s->reset : s->h;
   int64_t gates = sn__cell_gates(s->cell), panels = ((end - begin) * gates + PANEL - 1) / PANEL;
-  const float *weights = s->weights + begin * gates * LANES * s->hidden;
+  const int64_t vector_floats = s->hidden * (s->storage == SN__STORED_F32 ? LANES : LANES / 2);
+  const float *weights = s->weights + begin * gates * vector_floats;
   for (int64_t row = 0; row < s->rows; row += ROWS) {
     int64_t rows = sn__min(ROWS, s->rows - row);
     chunk_sums sums[ROWS];
@@ -161,7 +174,7 @@ static void compute_chunk(const sn__time_step *s, int64_t begin, int64_t end) {
     for (int64_t i = 0; i < panels; i++) {
       int64_t vector = (s->descending ? panels - 1 - i : i) * PANEL;
       multiply(rows, sums, vector, state + row * s->state_stride, s->state_stride,
-               weights + vector * LANES * s->hidden, s->hidden);
+               weights + vector * vector_floats, s->hidden, s->storage);
     }
     for (int64_t i = 0; i < rows; i++)
       if (s->extras)

@@ -8,6 +8,7 @@
 #define SN_KERNELS_SIMD_RECURRENT_H
 
 #include "kernels/simd/activation.h"
+#include "kernels/simd/gemm.h"
 
 enum { SN__STEP_PANEL = 4 };
 
@@ -40,6 +41,7 @@ typedef struct sn__time_step {
   int64_t begin, end; /* the blocks to compute; the first starts a panel */
   bool descending;    /* sweeps the panels from the last, which the step before left in the cache */
   const float *weights;
+  sn__gemm_storage storage;
 
   const float *projected; /* x * W + bias, for the cell's first gate; the others follow, `hidden` apart */
   int64_t projected_stride;

@@ -19,8 +19,9 @@ typedef struct direct {
   sn__gemm_rows rows; /* all but their data */
   bool folds;
   int64_t halo; /* when folding: the pixels by which a row of products is longer than a row of the band */
-  int64_t block, blocks; /* columns to a unit, and units to a group of a band */
-  bool weights_first;    /* neighbouring units share their weights, not their band */
+  int64_t block, blocks;  /* columns to a unit, and units to a group of a band */
+  bool weights_first;     /* neighbouring units share their weights, not their band */
+  int64_t widening_bytes; /* of the scratch, before the staged input */
 } direct;
 
 static int64_t padded_columns(sn__isa isa, int64_t columns) {
@@ -181,8 +182,8 @@ static void multiply_folded(const sn__conv *conv, const sn__conv_data *data, sn_
 static void run(const sn__conv *conv, const sn__conv_data *data, const sn__tile *tile) {
   const direct *d = conv->plan;
   const int64_t bands = d->bands.count, blocks = conv->groups * d->blocks;
-  float *staged = tile->scratch;
-  sn__gemm_task task = {.layout = &d->layout, .a = d->rows};
+  float *staged = tile->scratch ? (void *)((char *)tile->scratch + d->widening_bytes) : NULL;
+  sn__gemm_task task = {.layout = &d->layout, .a = d->rows, .scratch = tile->scratch};
   for (int64_t unit = tile->begin, done; unit < tile->end; unit += done) {
     int64_t block = d->weights_first ? unit / bands : unit % blocks, group = block / d->blocks;
     sn__band band = sn__band_at(&d->bands, &conv->geometry, d->weights_first ? unit % bands : unit / blocks);
@@ -220,6 +221,7 @@ bool sn__conv_plan_direct(sn__op *op, sn__conv *conv) {
   d->halo = d->folds ? sn__window_extent(&g->axes[SN__WIDTH]) - 1 : 0;
   d->layout = (d->folds ? sn__whole_vector_layout : sn__gemm_layout_for)(
       op->isa, g->taps / folded * conv->group_in, folded * conv->group_out);
+  d->layout = sn__gemm_layout_narrowed(d->layout, op->in[SN__CONV_W].fits);
   /* Folding needs bands that are wider than the dilation, so that their input is never staged by tap. */
   d->bands = sn__bands_cut(conv, band_pixels(conv, d, op->threads), d->folds ? 1 : op->threads);
   if (conv->channel_stride != 1 || conv->scaled || reads_padding(g))
@@ -227,7 +229,8 @@ bool sn__conv_plan_direct(sn__op *op, sn__conv *conv) {
 
   int64_t products = d->bands.axes[SN__HEIGHT].outputs * (d->bands.axes[SN__WIDTH].outputs + d->halo);
   int64_t floats = sn__size_add(d->bands.staged_count, d->folds ? products * d->layout.columns : 0);
-  op->scratch_bytes = sn__size_mul(floats, sizeof(float));
+  d->widening_bytes = sn__gemm_widening_bytes(&d->layout, products);
+  op->scratch_bytes = sn__size_add(d->widening_bytes, sn__size_mul(floats, sizeof(float)));
   op->name = d->folds ? "conv.folded" : g->taps == 1 ? "conv.pointwise" : "conv.direct";
   conv->plan = d;
   conv->run = run;

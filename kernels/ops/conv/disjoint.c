@@ -51,7 +51,8 @@ static void run(const sn__conv *conv, const sn__conv_data *data, const sn__tile 
                             .end = conv->out_channels,
                             .c = data->y + pixel * data->pitch,
                             .c_stride = across->stride * data->pitch,
-                            .epilogue = sn__conv_epilogue_at(data, pixel, 0)};
+                            .epilogue = sn__conv_epilogue_at(data, pixel, 0),
+                            .scratch = tile->scratch};
       task.epilogue.residual_stride *= across->stride;
       sn__gemm(&task);
     }
@@ -64,6 +65,8 @@ bool sn__conv_plan_disjoint(sn__op *op, sn__conv *conv) {
   const sn__geometry *g = &conv->geometry;
   const int64_t width = g->axes[SN__WIDTH].in, pixels = sn__even_size(width, MOST_PIXELS);
   *d = (disjoint){sn__gemm_layout_for(op->isa, conv->group_in, conv->group_out), sn__ceil_div(width, pixels)};
+  d->layout = sn__gemm_layout_narrowed(d->layout, op->in[SN__CONV_W].fits);
+  op->scratch_bytes = sn__gemm_widening_bytes(&d->layout, pixels);
   sn__op_stage(op, g->batch * g->in_pixels / width * d->pieces,
                (double)g->taps * (sn__gemm_cycles(&d->layout, pixels, conv->group_out) +
                                   conv->epilogue_cycles * (double)(pixels * conv->group_out)));

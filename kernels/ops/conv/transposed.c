@@ -20,13 +20,14 @@ typedef struct transposed {
    * narrow to fill a vector. */
   int64_t sets, set_rows;
   int64_t product_stride; /* between pixels */
+  int64_t widened_count;  /* floats of the scratch before the products */
 } transposed;
 
 typedef struct unit {
   sn__band band;
   sn__span channels;
   const float *x, *w; /* at the image, and at the channels that lead to these */
-  float *products;
+  float *widened, *products;
 } unit;
 
 /* The inputs that one tap carries to the band along an axis. */
@@ -79,7 +80,8 @@ static void add_pixels(const sn__conv *conv, const sn__conv_data *data, const un
                               .rows = pixels.end - pixels.begin,
                               .end = t->layout.columns,
                               .c = u->products,
-                              .c_stride = t->product_stride});
+                              .c_stride = t->product_stride,
+                              .scratch = u->widened});
     from = u->products;
   }
   for (int64_t row = pixels.begin / across->in; row * across->in < pixels.end; row++) {
@@ -134,7 +136,8 @@ static void run(const sn__conv *conv, const sn__conv_data *data, const sn__tile 
         .band = sn__band_at(&t->bands, g, index / blocks),
         .channels = {group * group_out + first, group * group_out + sn__min(first + t->block, group_out)},
         .w = data->w + block * block_weights,
-        .products = tile->scratch};
+        .widened = tile->scratch};
+    if (!t->depthwise) u.products = u.widened + t->widened_count;
     u.x = data->x + u.band.image * conv->image_stride + (t->depthwise ? first : group * conv->group_in);
     run_unit(conv, data, &u);
   }
@@ -187,10 +190,13 @@ bool sn__conv_plan_transposed(sn__op *op, sn__conv *conv) {
       width * t->block <= NARROW && g->axes[SN__HEIGHT].dilation == 1 && height <= NARROW ? height : 1;
   t->sets = g->taps / width / t->set_rows;
   t->layout = sn__whole_vector_layout(op->isa, conv->group_in, t->set_rows * width * t->block);
+  t->layout = sn__gemm_layout_narrowed(t->layout, op->in[SN__CONV_W].fits);
   t->product_stride = t->depthwise ? conv->pixel_stride : t->layout.columns;
   t->chunk = sn__round_up(sn__max(PRODUCTS / t->layout.columns, 2 * SN__GEMM_ROW_STEP), SN__GEMM_ROW_STEP);
+  t->widened_count = sn__gemm_widening_bytes(&t->layout, t->chunk) / (int64_t)sizeof(float);
   if (!t->depthwise)
-    op->scratch_bytes = sn__min(t->chunk, g->in_pixels) * t->product_stride * (int64_t)sizeof(float);
+    op->scratch_bytes =
+        (t->widened_count + sn__min(t->chunk, g->in_pixels) * t->product_stride) * (int64_t)sizeof(float);
   cut_units(op, conv, t);
   conv->plan = t;
   conv->run = run;

@@ -40,16 +40,6 @@ typedef struct sn__depthwise_weights {
 } sn__depthwise_weights;
 extern const sn__op_class sn__depthwise_weights_class;
 
-static inline int64_t sn__panel_count(const sn__gemm_layout *layout) {
-  return sn__ceil_div(layout->columns, layout->panel);
-}
-
-/* The floats in a row of the panel that starts at `column`. */
-static inline int64_t sn__panel_width(const sn__gemm_layout *layout, int64_t column) {
-  int64_t lanes = sn__gemm_kernels_for((sn__isa)layout->isa)->lanes;
-  return sn__min(layout->panel, (layout->columns - column + lanes - 1) & -lanes);
-}
-
 /* A layout with its columns rounded up to whole vectors, which are faster to store, for products in scratch.
  */
 static inline sn__gemm_layout sn__whole_vector_layout(sn__isa isa, int64_t depth, int64_t columns) {

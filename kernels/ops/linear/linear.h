@@ -7,8 +7,9 @@
 #include <sennet/ops/linear.h>
 
 /* sn_matmul and sn_dense: activation(alpha * a * b + bias + residual). It always has all five inputs, and the
- * last three may be NULL. Bias and residual each broadcast to the result, and cost least as [n] and as the
- * result's own shape. The slope has n elements or one. Only f32 and halves take an activation or a slope. */
+ * last three may be NULL. The bias broadcasts to the result, and costs least as [n]. The residual has the
+ * result's shape. It and the activation give the bits that they would as ops of their own. The slope has n
+ * elements or one. Only f32 and halves take an activation or a slope. */
 enum {
   SN__MATMUL_A,
   SN__MATMUL_B,
@@ -20,7 +21,7 @@ enum {
 
 typedef struct sn__matmul_params {
   bool transpose_a, transpose_b;
-  bool dense;   /* only changes the names in messages and the trace */
+  bool dense;   /* changes the names in messages and the trace, and lets the residual broadcast */
   double alpha; /* as it is: 0 is not a default here */
   sn_activation activation;
 } sn__matmul_params;

@@ -72,6 +72,11 @@ static bool declare_result(sn__op *op, const matrices *a, const matrices *b, sn_
       return sn__reject(op, SN_ERROR_SHAPE, "%s is %s, which does not broadcast to the result, %s",
                         input_name(op, i), sn__shape_text(&op->in[i].shape).text,
                         sn__shape_text(&shape).text);
+  const sn__operand *residual = &op->in[SN__MATMUL_RESIDUAL];
+  if (residual->dtype && !((const sn__matmul_params *)op->params)->dense &&
+      !sn__shape_equal(&residual->shape, &shape))
+    return sn__reject(op, SN_ERROR_SHAPE, "the residual is %s, but the result is %s",
+                      sn__shape_text(&residual->shape).text, sn__shape_text(&shape).text);
   const sn__operand *slope = &op->in[SN__MATMUL_SLOPE];
   if (slope->dtype && slope->count != 1 && slope->count != b->columns)
     return sn__reject(op, SN_ERROR_SHAPE, "slope has %" PRId64 " elements for %" PRId64 " outputs",

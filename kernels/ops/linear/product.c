@@ -1,45 +1,17 @@
 #include "kernels/ops/linear/product.h"
 #include "kernels/gemm/blas.h"
+#include "kernels/ops/linear/weights.h"
 #include "kernels/simd/activation.h"
 #include "kernels/simd/gemm_typed.h"
 
 #include <string.h>
 
-/* Packing a constant B */
-
-typedef struct pack_params {
-  sn__gemm_layout layout;
-  int64_t matrices, depth_stride, column_stride;
-  double scale;
-} pack_params;
-
-static bool plan_pack(sn__op *op) {
-  const pack_params *p = op->params;
-  if (!sn__op_output(op, 0, SN_F32, SN_SHAPE(p->matrices, sn__gemm_packed_count(&p->layout)))) return false;
-  sn__op_stage(op, p->matrices * sn__ceil_div(p->layout.columns, p->layout.panel),
-               (double)p->layout.depth * p->layout.panel);
-  return true;
-}
-
-static void run_pack(const sn__tile *tile) {
-  const pack_params *p = tile->op->params;
-  const sn__gemm_layout *layout = &p->layout;
-  const int64_t panels = sn__ceil_div(layout->columns, layout->panel);
-  for (int64_t unit = tile->begin; unit < tile->end; unit++) {
-    const int64_t matrix = unit / panels, begin = unit % panels * layout->panel;
-    const float *b = (const float *)tile->in[0] + matrix * layout->depth * layout->columns;
-    const sn__gemm_source source = {b, p->depth_stride, p->column_stride, 0, layout->depth};
-    sn__gemm_pack(layout, (float *)tile->out[0] + matrix * sn__gemm_packed_count(layout), &source, begin,
-                  sn__min(begin + layout->panel, layout->columns), (float)p->scale);
-  }
-}
-
-static const sn__op_class pack_class = {
-    .name = "matmul.pack", .flags = SN__OP_PACKS, .plan = plan_pack, .run = run_pack};
-
 /* Planning */
 
-enum { UNIT_CYCLES = 500000, WIDE_TILE_ROWS = 6, LONG_DOT = 512, LARGE_B = 1500000 };
+enum { UNIT_CYCLES = 500000, WIDE_TILE_ROWS = 6 };
+
+/* The most elements of a matrix, and multiplications of a product, that plain loops are best for. */
+enum { TINY_MATRIX = 64, TINY_PRODUCT = 256 };
 
 static bool suits_blas(const sn__op *op, const sn__product *p) {
   if (op->gemm == SN_GEMM_BUILTIN || !sn__dtype_in(p->dtype, SN__FLOATS) || p->depth == 0) return false;
@@ -87,55 +59,58 @@ static double cut_unpacked(sn__product *p) {
   return 100 + per_depth * (double)(p->depth_step + 8);
 }
 
-/* Whether an addend can be the epilogue's bias. */
-static bool is_one_row(const sn__product *p, int index) {
-  return p->row_strides[index] == 0;
+/* Whether the epilogue can add the bias. If not, C starts from it. */
+static bool has_plain_bias(const sn__product *p) {
+  return p->row_strides[SN__MATMUL_BIAS] == 0 && p->column_strides[SN__MATMUL_BIAS] != 0;
 }
 
-static bool epilogue_can_add(const sn__op *op, const sn__product *p) {
-  const bool biased = op->in[SN__MATMUL_BIAS].dtype, residual = op->in[SN__MATMUL_RESIDUAL].dtype;
-  if (biased && !p->column_strides[SN__MATMUL_BIAS]) return false;
-  if (residual && !p->column_strides[SN__MATMUL_RESIDUAL]) return false;
-  return !biased || !residual || is_one_row(p, SN__MATMUL_BIAS);
+/* This looks at B alone, so that a weight has one form however many rows it meets. A vector, or each of many
+ * tiny matrices, would be mostly padding. */
+static bool suits_packing(const sn__op *op, const sn__product *p) {
+  return p->dtype == SN_F32 && op->in[p->b].constant && !p->tries_blas && p->depth > 0 && p->columns > 1 &&
+         (p->b_matrices == 1 || p->depth * p->columns > TINY_MATRIX);
 }
 
 /* Many matrices so small, such as transforms of points, that setting up a kernel would cost more than each.
  */
-static bool suits_plain_loops(const sn__op *op, const sn__product *p) {
-  for (int i = SN__MATMUL_BIAS; i < SN__MATMUL_INPUTS; i++)
-    if (op->in[i].dtype) return false;
-  return p->dtype == SN_F32 && !p->tries_blas && p->batches > 1 && p->depth > 0 &&
-         sn__size_mul(p->rows * p->columns, p->depth) <= 256 &&
-         ((const sn__matmul_params *)op->params)->activation.op == SN_UNARY_IDENTITY;
+static bool suits_plain_loops(const sn__product *p) {
+  return p->dtype == SN_F32 && !p->tries_blas && p->b_matrices > 1 && p->depth > 0 &&
+         sn__size_mul(p->rows * p->columns, p->depth) <= TINY_PRODUCT;
+}
+
+static bool pack_b(sn__op *op, sn__product *p) {
+  const float alpha = (float)((const sn__matmul_params *)op->params)->alpha;
+  p->layout = sn__gemm_layout_for(op->isa, p->depth, p->columns);
+  if (alpha == 1) p->layout = sn__gemm_layout_narrowed(p->layout, op->in[p->b].fits);
+  const sn__packed_matrices pack = {.layout = p->layout,
+                                    .matrices = p->b_matrices,
+                                    .transposed = p->column_strides[SN__MATMUL_B] != 1,
+                                    .scale = alpha};
+  return sn__pack_matrices(op, p->b, &pack);
 }
 
 bool sn__product_plan(sn__op *op, sn__product *p) {
   const sn__matmul_params *params = op->params;
   p->tries_blas = suits_blas(op, p);
-  if (suits_plain_loops(op, p)) {
-    p->kernel = SN__PRODUCT_TINY;
+  p->kernel = p->dtype != SN_F32     ? SN__PRODUCT_TYPED
+              : suits_packing(op, p) ? SN__PRODUCT_PACKED
+              : suits_plain_loops(p) ? SN__PRODUCT_TINY
+                                     : SN__PRODUCT_UNPACKED;
+  if (p->kernel == SN__PRODUCT_TINY) {
+    p->row_step = p->rows;
+    p->depth_step = p->depth;
     sn__op_stage(op, p->batches, (double)(p->rows * p->columns * (p->depth + 3)));
     return true;
   }
-  /* One row, as in a classifier, is bound by reading B. So where B is large a packed copy only takes memory.
-   */
-  const bool dots_suffice =
-      p->rows == 1 && (p->columns == 1 ||
-                       (p->b_depth_stride == 1 && p->depth >= LONG_DOT && p->depth * p->columns >= LARGE_B));
-  const bool packs = op->in[p->b].constant && !p->tries_blas && p->depth > 0 && !dots_suffice;
-  p->kernel = p->dtype != SN_F32 ? SN__PRODUCT_TYPED : packs ? SN__PRODUCT_PACKED : SN__PRODUCT_UNPACKED;
-  const bool adds = op->in[SN__MATMUL_BIAS].dtype || op->in[SN__MATMUL_RESIDUAL].dtype;
-  p->prefills = p->kernel == SN__PRODUCT_TYPED || (p->tries_blas && adds) || !epilogue_can_add(op, p);
-
-  if (p->kernel == SN__PRODUCT_PACKED) {
-    p->layout = sn__gemm_layout_for(op->isa, p->depth, p->columns);
-    const pack_params pack = {p->layout, p->b_matrices, p->b_depth_stride, p->column_strides[SN__MATMUL_B],
-                              params->alpha};
-    if (!sn__op_pack(op, p->b, &pack_class, &pack, sizeof pack)) return false;
-  }
+  p->prefills = p->kernel == SN__PRODUCT_TYPED ||
+                (op->in[SN__MATMUL_BIAS].dtype && (p->tries_blas || !has_plain_bias(p)));
+  p->adds_apart = op->in[SN__MATMUL_RESIDUAL].dtype &&
+                  (p->kernel == SN__PRODUCT_TYPED || !p->column_strides[SN__MATMUL_RESIDUAL]);
+  if (p->kernel == SN__PRODUCT_PACKED && !pack_b(op, p)) return false;
   double cycles = p->kernel == SN__PRODUCT_PACKED ? cut_packed(op, p) : cut_unpacked(p);
   if (p->kernel == SN__PRODUCT_UNPACKED)
     op->scratch_bytes = sn__gemm_scratch_count(p->depth_step, p->column_step) * (int64_t)sizeof(float);
+  if (p->kernel == SN__PRODUCT_PACKED) op->scratch_bytes = sn__gemm_widening_bytes(&p->layout, p->row_step);
   cycles +=
       sn__activation_cycles(params->activation) * (double)(p->row_step * sn__min(p->column_step, p->columns));
 
@@ -194,37 +169,52 @@ static piece locate(const sn__tile *tile, const sn__product *p, int64_t batch, i
   return at;
 }
 
+/* Adds the bias or the residual to the block, however it broadcasts. */
+static void add(sn__isa isa, const sn__product *p, const piece *at, int index) {
+  if (!at->addends[index]) return;
+  const int64_t offset = at->column * p->column_strides[index] * (int64_t)sn_dtype_size(p->dtype);
+  sn__typed_gemm_kernels_for(isa)->add[p->dtype](&at->block, at->addends[index] + offset,
+                                                 p->row_strides[index], p->column_strides[index]);
+}
+
 static void prefill(sn__isa isa, const sn__product *p, const piece *at) {
   const sn__typed_block *block = &at->block;
   const int64_t size = (int64_t)sn_dtype_size(p->dtype);
   for (int64_t i = 0; i < block->rows; i++)
     memset((char *)block->c + i * block->c_stride * size, 0, (size_t)(block->columns * size));
-  for (int i = SN__MATMUL_BIAS; i <= SN__MATMUL_RESIDUAL; i++)
-    if (at->addends[i])
-      sn__typed_gemm_kernels_for(isa)->add[p->dtype](
-          block, at->addends[i] + at->column * p->column_strides[i] * size, p->row_strides[i],
-          p->column_strides[i]);
+  add(isa, p, at, SN__MATMUL_BIAS);
 }
 
-/* The epilogue of the block's rows, from column 0. */
-static sn__epilogue whole_epilogue(const sn__tile *tile, const sn__product *p, const piece *at) {
-  sn__epilogue e = {.activation = ((const sn__matmul_params *)tile->op->params)->activation};
+/* The activation or the slopes, from column 0. */
+static sn__epilogue activation_of(const sn__tile *tile) {
   const float *slope = tile->in[SN__MATMUL_SLOPE];
   if (slope && tile->op->in[SN__MATMUL_SLOPE].count == 1)
-    e.activation = (sn_activation){SN_UNARY_LEAKY_RELU, *slope};
-  else
-    e.slope = slope;
-  if (p->prefills) {
-    e.residual = (const float *)at->block.c - at->column;
-    e.residual_stride = at->block.c_stride;
-    return e;
+    return (sn__epilogue){.activation = {SN_UNARY_LEAKY_RELU, *slope}};
+  return (sn__epilogue){.activation = ((const sn__matmul_params *)tile->op->params)->activation,
+                        .slope = slope};
+}
+
+/* What the kernel is to do after the sums of the block's rows, from column 0. */
+static sn__epilogue whole_epilogue(const sn__tile *tile, const sn__product *p, const piece *at) {
+  sn__epilogue e = {0};
+  if (!p->adds_apart) {
+    e = activation_of(tile);
+    e.residual = (const float *)at->addends[SN__MATMUL_RESIDUAL];
+    e.residual_stride = p->row_strides[SN__MATMUL_RESIDUAL];
   }
-  const bool plain_bias = is_one_row(p, SN__MATMUL_BIAS);
-  const int residual = plain_bias ? SN__MATMUL_RESIDUAL : SN__MATMUL_BIAS;
-  e.bias = plain_bias ? (const float *)at->addends[SN__MATMUL_BIAS] : NULL;
-  e.residual = (const float *)at->addends[residual];
-  e.residual_stride = p->row_strides[residual];
+  e.accumulates = p->prefills;
+  e.bias = p->prefills ? NULL : (const float *)at->addends[SN__MATMUL_BIAS];
   return e;
+}
+
+/* The residual and the activation, where no kernel has applied them. */
+static void finish_apart(const sn__tile *tile, const sn__product *p, const piece *at) {
+  const sn__typed_block *b = &at->block;
+  add(tile->op->isa, p, at, SN__MATMUL_RESIDUAL);
+  if (p->dtype != SN_F32) return;
+  const sn__epilogue e = activation_of(tile);
+  sn__epilogue_apply(tile->op->isa, &e, (float *)b->c - at->column, b->c_stride, b->rows, at->column,
+                     at->column + b->columns);
 }
 
 static bool multiply_by_blas(const sn__product *p, const piece *at) {
@@ -270,12 +260,12 @@ static void multiply(const sn__tile *tile, const sn__product *p, const piece *at
                               .end = at->column + b->columns,
                               .c = (float *)b->c - at->column,
                               .c_stride = b->c_stride,
-                              .epilogue = whole});
+                              .epilogue = whole,
+                              .scratch = tile->scratch});
     return;
   }
-  sn__epilogue part = sn__epilogue_part(&whole, at->column, at->first, at->last, b->c, b->c_stride);
+  sn__epilogue part = sn__epilogue_part(&whole, at->column, at->first, at->last, b->c);
   if (done) {
-    part.residual = NULL;
     sn__epilogue_apply(isa, &part, b->c, b->c_stride, b->rows, 0, b->columns);
   } else {
     sn__gemm_unpacked(&(sn__gemm_unpacked_task){isa, b->rows, b->columns, b->depth, b->a, b->b, b->a_stride,
@@ -310,6 +300,14 @@ static void run_tiny(const sn__tile *tile, const sn__product *p) {
                     (float *)tile->out[0] + (run.index + i) * p->rows * c_stride, c_stride);
     }
   }
+  if (!tile->in[SN__MATMUL_BIAS] && !tile->in[SN__MATMUL_RESIDUAL] && !tile->in[SN__MATMUL_SLOPE] &&
+      activation_of(tile).activation.op == SN_UNARY_IDENTITY)
+    return;
+  for (int64_t batch = tile->begin; batch < tile->end; batch++) {
+    const piece at = locate(tile, p, batch, 0, 0, p->columns);
+    add(tile->op->isa, p, &at, SN__MATMUL_BIAS);
+    finish_apart(tile, p, &at);
+  }
 }
 
 void sn__product_run(const sn__tile *tile) {
@@ -327,6 +325,7 @@ void sn__product_run(const sn__tile *tile) {
     const piece at = locate(tile, p, down / p->row_blocks, down % p->row_blocks * p->row_step, column,
                             sn__min(joined * p->column_step, p->columns - column));
     multiply(tile, p, &at);
+    if (p->adds_apart && at.last) finish_apart(tile, p, &at);
     unit += joined;
   }
 }

@@ -21,9 +21,11 @@ typedef struct sn__product {
 
   /* Method. */
   enum { SN__PRODUCT_PACKED, SN__PRODUCT_UNPACKED, SN__PRODUCT_TYPED, SN__PRODUCT_TINY } kernel;
-  bool tries_blas;        /* before that kernel, which then is not the packed one */
-  bool prefills;          /* C starts as bias + residual, where the epilogue cannot add them */
-  sn__gemm_layout layout; /* of a packed B */
+  bool tries_blas; /* before that kernel, which then is not the packed one */
+  bool prefills;   /* C starts as the bias, where the epilogue cannot add it */
+  bool adds_apart; /* the epilogue cannot add the residual, so that and the activation are a pass of their own
+                    */
+  sn__gemm_layout layout;                    /* of a packed B */
   int64_t row_step, column_step, depth_step; /* the size of a unit; each stage is a step of depth */
   int64_t row_blocks, column_blocks;
 } sn__product;

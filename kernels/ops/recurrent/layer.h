@@ -16,7 +16,8 @@ typedef struct sn__recurrent_layout {
   int64_t blocks; /* of a vector's worth of hidden units */
   int32_t isa, gates;
   int32_t phases, cells[2];
-  int32_t lanes;
+  int16_t lanes;
+  int16_t storage; /* of R: an sn__gemm_storage */
 } sn__recurrent_layout;
 
 /* The panels of one direction's R that come before a phase's. `phases` gives the number of them all. */
@@ -27,11 +28,14 @@ static inline int64_t sn__panels_before(const sn__recurrent_layout *layout, int 
   return panels;
 }
 
-/* Their parameters are an sn__gemm_layout for W, and an sn__recurrent_layout for the others. The packed bias
+static inline int64_t sn__step_panel_floats(const sn__recurrent_layout *layout) {
+  return layout->hidden * SN__STEP_PANEL * layout->lanes / (layout->storage == SN__STORED_F32 ? 1 : 2);
+}
+
+/* Their parameters are an sn__recurrent_layout. The packed bias
  * has what the projection adds to each of its columns, and then each direction's candidate bias, in whole
  * blocks. */
-extern const sn__op_class sn__recurrent_pack_w_class, sn__recurrent_pack_r_class,
-    sn__recurrent_pack_bias_class;
+extern const sn__op_class sn__recurrent_pack_r_class, sn__recurrent_pack_bias_class;
 
 /* How far apart neighbours are along each axis of a tensor, in rows. */
 typedef struct sn__row_strides {

@@ -1,5 +1,8 @@
 /* The ops that bake a layer's weights. The layer has checked their shapes. */
+#include "kernels/dispatch/cast.h"
+#include "kernels/ops/pool/window.h"
 #include "kernels/ops/recurrent/layer.h"
+#include "kernels/simd/move.h"
 
 #include <string.h>
 
@@ -7,59 +10,75 @@ static bool declare_floats(sn__op *op, int64_t count) {
   return sn__op_output(op, 0, SN_F32, SN_SHAPE(count));
 }
 
-/* W: both directions side by side, as the columns of one matrix. */
-
-static bool plan_w(sn__op *op) {
-  const sn__gemm_layout *layout = op->params;
-  sn__op_stage(op, sn__ceil_div(layout->columns, layout->panel), (double)layout->depth * layout->panel);
-  return declare_floats(op, sn__gemm_packed_count(layout));
-}
-
-static void run_w(const sn__tile *tile) {
-  const sn__gemm_layout *layout = tile->op->params;
-  sn__gemm_source source = {
-      .data = tile->in[0], .depth_stride = 1, .column_stride = layout->depth, .depth_count = layout->depth};
-  sn__gemm_pack(layout, tile->out[0], &source, tile->begin * layout->panel,
-                sn__min(tile->end * layout->panel, layout->columns), 1);
-}
-
 /* R: each direction's phases in turn, as kernels/simd/recurrent.h lays them out. */
+
+static int64_t panel_elements(const sn__recurrent_layout *layout) {
+  return layout->hidden * SN__STEP_PANEL * layout->lanes;
+}
 
 static bool plan_r(sn__op *op) {
   const sn__recurrent_layout *layout = op->params;
   int64_t panels = layout->directions * sn__panels_before(layout, layout->phases);
-  int64_t panel_size = layout->hidden * SN__STEP_PANEL * layout->lanes;
-  op->scratch_bytes = panel_size * (int64_t)sizeof(float);
-  sn__op_stage(op, panels, (double)panel_size);
-  return declare_floats(op, panels * panel_size);
+  op->scratch_bytes = panel_elements(layout) * (int64_t)sizeof(float);
+  sn__op_stage(op, panels, (double)panel_elements(layout));
+  return declare_floats(op, panels * sn__step_panel_floats(layout));
 }
 
-/* Copies the rows of one direction's R that make up its panel `index`, and zeros for the padding. */
-static void gather_rows(float *to, const float *r, const sn__recurrent_layout *layout, int64_t index) {
-  int64_t hidden = layout->hidden, lanes = layout->lanes;
-  int phase = index >= sn__panels_before(layout, 1);
-  int64_t gates = sn__cell_gates((sn__cell_kind)layout->cells[phase]),
-          first_gate = phase ? layout->gates - gates : 0;
-  int64_t first_vector = (index - sn__panels_before(layout, phase)) * SN__STEP_PANEL;
-  for (int64_t vector = first_vector; vector < first_vector + SN__STEP_PANEL;
-       vector++, to += lanes * hidden) {
-    int64_t unit = sn__min(vector / gates * lanes, hidden), rows = sn__min(lanes, hidden - unit);
-    const float *from = r + ((first_gate + vector % gates) * hidden + unit) * hidden;
-    memcpy(to, from, (size_t)(rows * hidden) * sizeof(float));
-    memset(to + rows * hidden, 0, (size_t)((lanes - rows) * hidden) * sizeof(float));
-  }
+/* The rows of R that make up one vector of a panel, which counts through both directions. */
+static sn__span rows_of(const sn__recurrent_layout *layout, int64_t panel, int place) {
+  const int64_t panels = sn__panels_before(layout, layout->phases), hidden = layout->hidden;
+  const int64_t direction = panel / panels, index = panel % panels;
+  const int phase = index >= sn__panels_before(layout, 1);
+  const int64_t gates = sn__cell_gates((sn__cell_kind)layout->cells[phase]);
+  const int64_t vector = (index - sn__panels_before(layout, phase)) * SN__STEP_PANEL + place;
+  const int64_t gate = direction * layout->gates + (phase ? layout->gates - gates : 0) + vector % gates;
+  const int64_t unit = sn__min(vector / gates * layout->lanes, hidden);
+  return (sn__span){gate * hidden + unit, gate * hidden + sn__min(unit + layout->lanes, hidden)};
+}
+
+/* Copies `rows` x `columns` to their transpose. */
+static void transpose(sn__isa isa, float *to, int64_t to_stride, const float *from, int64_t from_stride,
+                      int64_t rows, int64_t columns) {
+  const int64_t size = sizeof(float);
+  const sn__grid grid = {.rows = columns,
+                         .columns = rows,
+                         .item = size,
+                         .to_row = to_stride * size,
+                         .to_column = size,
+                         .from_row = size,
+                         .from_column = from_stride * size};
+  if (rows > 0 && columns > 0) sn__move_kernels_for(isa)->copy(to, from, &grid);
 }
 
 static void run_r(const sn__tile *tile) {
   const sn__recurrent_layout *layout = tile->op->params;
-  int64_t hidden = layout->hidden, width = SN__STEP_PANEL * layout->lanes;
-  int64_t panels = sn__panels_before(layout, layout->phases);
+  const int64_t hidden = layout->hidden, width = SN__STEP_PANEL * layout->lanes;
+  float *floats = tile->scratch;
   for (int64_t panel = tile->begin; panel < tile->end; panel++) {
-    int64_t direction = panel >= panels;
-    const float *r = (const float *)tile->in[0] + direction * layout->gates * hidden * hidden;
-    gather_rows(tile->scratch, r, layout, panel - direction * panels);
-    sn__gemm_kernels_for((sn__isa)layout->isa)
-        ->pack((float *)tile->out[0] + panel * hidden * width, tile->scratch, hidden, width, 1, hidden, 1);
+    memset(floats, 0, (size_t)panel_elements(layout) * sizeof(float));
+    for (int v = 0; v < SN__STEP_PANEL; v++) {
+      const sn__span rows = rows_of(layout, panel, v);
+      transpose(tile->op->isa, floats + v * layout->lanes, width,
+                (const float *)tile->in[0] + rows.begin * hidden, hidden, rows.end - rows.begin, hidden);
+    }
+    sn__convert(tile->op->isa, (float *)tile->out[0] + panel * sn__step_panel_floats(layout),
+                sn__stored_type((sn__gemm_storage)layout->storage), floats, SN_F32, panel_elements(layout));
+  }
+}
+
+static void unpack_r(const sn__tile *tile) {
+  const sn__recurrent_layout *layout = tile->op->params;
+  const int64_t hidden = layout->hidden, width = SN__STEP_PANEL * layout->lanes;
+  float *floats = tile->scratch;
+  for (int64_t panel = tile->begin; panel < tile->end; panel++) {
+    sn__convert(tile->op->isa, floats, SN_F32,
+                (const float *)tile->in[0] + panel * sn__step_panel_floats(layout),
+                sn__stored_type((sn__gemm_storage)layout->storage), panel_elements(layout));
+    for (int v = 0; v < SN__STEP_PANEL; v++) {
+      const sn__span rows = rows_of(layout, panel, v);
+      transpose(tile->op->isa, (float *)tile->out[0] + rows.begin * hidden, hidden,
+                floats + v * layout->lanes, width, hidden, rows.end - rows.begin);
+    }
   }
 }
 
@@ -85,9 +104,7 @@ static void run_bias(const sn__tile *tile) {
   }
 }
 
-const sn__op_class sn__recurrent_pack_w_class = {
-    .name = "recurrent.pack_w", .flags = SN__OP_PACKS, .plan = plan_w, .run = run_w};
 const sn__op_class sn__recurrent_pack_r_class = {
-    .name = "recurrent.pack_r", .flags = SN__OP_PACKS, .plan = plan_r, .run = run_r};
+    .name = "recurrent.pack_r", .flags = SN__OP_PACKS, .plan = plan_r, .run = run_r, .unpack = unpack_r};
 const sn__op_class sn__recurrent_pack_bias_class = {
     .name = "recurrent.pack_bias", .flags = SN__OP_PACKS, .plan = plan_bias, .run = run_bias};

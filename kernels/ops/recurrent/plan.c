@@ -1,4 +1,5 @@
 /* Checks a recurrent layer, and shares out its work. */
+#include "kernels/ops/linear/weights.h"
 #include "kernels/ops/recurrent/layer.h"
 
 #include <math.h>
@@ -94,11 +95,14 @@ static bool choose_extras(sn__op *op, const sn__recurrent_params *p, sn__layer *
 
 /* Memory */
 
+/* The bytes of R that stay in any core's L2 beside everything else. */
+enum { CACHED_WEIGHTS = 256 * 1024 };
+
 static bool pack_weights(sn__op *op, const sn__recurrent_params *p, sn__layer *layer) {
   sn__recurrent_layout *layout = &layer->layout;
   /* Lanes that would hold only padding still cost time. */
   layout->isa = (int32_t)(op->isa == SN__ISA_AVX512 && layout->hidden <= 8 ? SN__ISA_AVX2 : op->isa);
-  layout->lanes = sn__recurrent_kernels_for((sn__isa)layout->isa)->lanes;
+  layout->lanes = (int16_t)sn__recurrent_kernels_for((sn__isa)layout->isa)->lanes;
   layout->blocks = sn__ceil_div(layout->hidden, layout->lanes);
   layout->gates = kinds[p->op].gates;
   layout->phases = p->op == SN_RECURRENT_GRU && !p->linear_before_reset ? 2 : 1;
@@ -111,8 +115,12 @@ static bool pack_weights(sn__op *op, const sn__recurrent_params *p, sn__layer *l
   layer->direction_panels = sn__panels_before(layout, layout->phases);
   layer->projection = sn__gemm_layout_for(op->isa, op->in[SN__RECURRENT_X].shape.dims[2],
                                           layout->directions * layout->gates * layout->hidden);
-  return sn__op_pack(op, SN__RECURRENT_W, &sn__recurrent_pack_w_class, &layer->projection,
-                     sizeof layer->projection) &&
+  layer->projection = sn__gemm_layout_narrowed(layer->projection, op->in[SN__RECURRENT_W].fits);
+  if (layout->gates * layout->hidden * layout->hidden * (int64_t)sizeof(float) > CACHED_WEIGHTS)
+    layout->storage = (int16_t)sn__gemm_storage_for((sn__isa)layout->isa, op->in[SN__RECURRENT_R].fits);
+  /* Both directions of W lie side by side, as the columns of one matrix. */
+  const sn__packed_matrices w = {.layout = layer->projection, .matrices = 1, .transposed = true, .scale = 1};
+  return sn__pack_matrices(op, SN__RECURRENT_W, &w) &&
          sn__op_pack(op, SN__RECURRENT_R, &sn__recurrent_pack_r_class, layout, sizeof *layout) &&
          (!op->in[SN__RECURRENT_BIAS].dtype ||
           sn__op_pack(op, SN__RECURRENT_BIAS, &sn__recurrent_pack_bias_class, layout, sizeof *layout));
@@ -144,8 +152,6 @@ static void lay_out_memory(sn__op *op, const sn__recurrent_params *p, sn__layer 
 /* In cycles: the longest that a unit should run, what it costs threads to meet between stages, and the
  * shortest share of a phase that pays for that. */
 enum { LONGEST_UNIT = 500000, MEETING = 4000, SHORTEST_PART = 5500 };
-/* The bytes of R that stay in any core's L2 beside everything else. */
-enum { CACHED_WEIGHTS = 256 * 1024 };
 
 static void plan_projection(sn__op *op, sn__layer *layer) {
   const sn__gemm_layout *layout = &layer->projection;
@@ -153,6 +159,7 @@ static void plan_projection(sn__op *op, sn__layer *layer) {
   int64_t row_units = sn__max(1, sn__ceil_div(rows, 6 * SN__GEMM_ROW_STEP));
   layer->unit_rows = sn__round_up(sn__max(1, sn__ceil_div(rows, row_units)), SN__GEMM_ROW_STEP);
   layer->row_units = sn__max(1, sn__ceil_div(rows, layer->unit_rows));
+  op->scratch_bytes = sn__gemm_widening_bytes(layout, sn__min(rows, layer->unit_rows));
   /* A single row is summed several panels at a time. */
   int64_t unit_panels = rows > 1 ? 1 : SN__GEMM_ROW_PANELS;
   layer->unit_columns = unit_panels * layout->panel;

@@ -77,7 +77,8 @@ static void project(const sn__tile *tile) {
                               .end = sn__min(column + count * layer->unit_columns, layout->columns),
                               .c = (float *)tile->workspace + layer->projected_offset + row * layout->columns,
                               .c_stride = layout->columns,
-                              .epilogue = {.bias = tile->in[SN__RECURRENT_BIAS]}});
+                              .epilogue = {.bias = tile->in[SN__RECURRENT_BIAS]},
+                              .scratch = tile->scratch});
   }
 }
 
@@ -101,6 +102,7 @@ static void begin_unit(unit *u, const sn__tile *tile, int64_t index) {
   u->reversed = direction || p->direction == SN_DIRECTION_REVERSE;
   u->step = (sn__time_step){.rows = sn__min(layer->group_rows, layer->batch - u->row),
                             .hidden = layout->hidden,
+                            .storage = (sn__gemm_storage)layout->storage,
                             .begin = part * layer->part_blocks,
                             .end = sn__min((part + 1) * layer->part_blocks, layout->blocks),
                             .projected_stride = layer->x.batch * layer->projection.columns,
@@ -129,7 +131,7 @@ static void run_phase(unit *u, const sn__tile *tile, int64_t index) {
   step->cell = (sn__cell_kind)layout->cells[phase];
   step->descending = count % 2;
   step->time = time;
-  step->weights = (const float *)tile->in[SN__RECURRENT_R] + panel * SN__STEP_PANEL * layout->lanes * hidden;
+  step->weights = (const float *)tile->in[SN__RECURRENT_R] + panel * sn__step_panel_floats(layout);
   step->projected = (const float *)tile->workspace + layer->projected_offset +
                     x_row * layer->projection.columns + gate * hidden;
   step->h = state_row(tile, count % 2, u->direction, u->row);

@@ -5,15 +5,16 @@ static void import_matmul(sn__import *node) {
   node->out[0] = sn_matmul(node->scope, node->in[0], node->in[1], NULL);
 }
 
-static void import_gemm(sn__import *node) {
-  for (int i = 0; i < 2; i++) {
-    if (sn__rank_of(node->in[i]) != 2) {
-      const sn_shape shape = sn_tensor_shape(node->in[i]);
-      sn__import_reject(node, SN_ERROR_SHAPE, "%s must be a matrix, and is %s", i ? "B" : "A",
-                        sn__shape_text(&shape).text);
-      return;
-    }
-  }
+static bool expect_matrix(sn__import *node, int index, const char *name) {
+  if (sn__rank_of(node->in[index]) == 2) return true;
+  const sn_shape shape = sn_tensor_shape(node->in[index]);
+  sn__import_reject(node, SN_ERROR_SHAPE, "%s must be a matrix, and is %s", name,
+                    sn__shape_text(&shape).text);
+  return false;
+}
+
+static void import_gemm_of_any_rank(sn__import *node) {
+  if (!expect_matrix(node, 1, "B")) return;
   const sn__matmul_params params = {.transpose_a = sn__attr_int(node, "transA", 0) != 0,
                                     .transpose_b = sn__attr_int(node, "transB", 0) != 0,
                                     .alpha = sn__attr_float(node, "alpha", 1)};
@@ -25,6 +26,10 @@ static void import_gemm(sn__import *node) {
                             SN__INPUTS(node->in[0], node->in[1], c, NULL, NULL));
 }
 
+static void import_gemm(sn__import *node) {
+  if (expect_matrix(node, 0, "A")) import_gemm_of_any_rank(node);
+}
+
 static void import_einsum(sn__import *node) {
   node->out[0] =
       sn_einsum(node->scope, sn__attr_string(node, "equation", NULL), node->in, (size_t)node->input_count);
@@ -34,6 +39,7 @@ const sn__onnx_op sn__onnx_linear_ops[] = {
     {"Einsum", 12, 1, SN__ONNX_VARIADIC, import_einsum, "equation"},
     {"Gemm", 7, 3, 3, import_gemm, "alpha beta transA transB"},
     {"Gemm", 11, 2, 3, import_gemm, "alpha beta transA transB"},
+    {"Gemm", 29, 2, 3, import_gemm_of_any_rank, "alpha beta transA transB"},
     {"MatMul", 1, 2, 2, import_matmul, ""},
     {0},
 };

@@ -1,3 +1,4 @@
+#include "kernels/ops/linear/linear.h"
 #include "tests/reference/linear.h"
 #include "tests/support/test.h"
 
@@ -178,6 +179,32 @@ TEST(dense_adds_once_and_activates_last_over_a_long_depth) {
   }
 }
 
+static void check_fusion(sn_shape batch, int64_t rows, int64_t inputs, int64_t outputs) {
+  sn_scope *s = test_scope();
+  sn_tensor *x = put(array_random(SN_F32, matrices(batch, rows, inputs, false), -1, 1));
+  sn_dense_options options = {sizeof options, .transpose_weights = coin()};
+  sn_tensor *w =
+      put_either(array_random(SN_F32, matrices(batch, inputs, outputs, options.transpose_weights), -1, 1));
+  const sn_shape result = matrices(batch, rows, outputs, false);
+  sn_tensor *bias = put(array_random(SN_F32, coin() ? SN_SHAPE(outputs) : broadcasting_to(result), -1, 1));
+  sn_tensor *plain = sn_dense(s, x, w, bias, &options);
+  options.residual = put(array_random(SN_F32, coin() ? result : broadcasting_to(result), -1, 1));
+  options.activation.op = SN_UNARY_GELU;
+  expect_equal(sn_dense(s, x, w, bias, &options),
+               get(sn_activate(s, sn_add(s, plain, options.residual), options.activation)));
+  test_end_scope();
+}
+
+TEST_EACH_ISA(a_fused_residual_and_activation_have_the_bits_of_separate_ops) {
+  for (sn_gemm gemm = SN_GEMM_BLAS; gemm <= SN_GEMM_BUILTIN; gemm++) {
+    use_back_end(gemm);
+    for (int round = 0; round < 60; round++) {
+      const int64_t rows = random_size(14), inputs = random_size(round % 3 ? 30 : 1700);
+      check_fusion(random_shape(0, 1, 1, 3), rows, inputs, random_size(90));
+    }
+  }
+}
+
 TEST_EACH_ISA(nan_and_infinity_reach_only_their_own_row_and_column) {
   array x = array_random(SN_F32, SN_SHAPE(9, 20), 0.5, 1),
         weights = array_random(SN_F32, SN_SHAPE(20, 21), 0.5, 1);
@@ -267,6 +294,14 @@ TEST(matmul_names_what_does_not_fit) {
   sn_tensor *x = zeros(SN_I32, SN_SHAPE(1));
   expect_error(sn_matmul(test_scope(), x, x, SN_OPTIONS(sn_matmul_options, .alpha = 0.5)), SN_ERROR_ARGUMENT,
                "whole number");
+}
+
+TEST(only_dense_lets_a_residual_broadcast) {
+  const sn__matmul_params params = {.alpha = 1};
+  sn_tensor *square = zeros(SN_F32, SN_SHAPE(2, 2)), *row = zeros(SN_F32, SN_SHAPE(1, 2));
+  expect_error(sn__submit(test_scope(), &sn__matmul_class, &params, sizeof params,
+                          SN__INPUTS(square, square, NULL, row, NULL)),
+               SN_ERROR_SHAPE, "the residual is 1x2, but the result is 2x2");
 }
 
 static sn_tensor *dense_with(sn_dtype dtype, sn_shape bias, const sn_dense_options *options) {
