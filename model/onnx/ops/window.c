@@ -36,6 +36,7 @@ sn_window sn__import_window(sn__import *node) {
     window.pads_begin[i] = pads[i];
     window.pads_end[i] = pads[rank + i];
   }
-  window.auto_pad = (sn_auto_pad)sn__attr_choice(node, "auto_pad", "NOTSET|SAME_UPPER|SAME_LOWER|VALID");
+  int choice = sn__attr_choice(node, "auto_pad", SN__AUTO_PADS);
+  window.auto_pad = choice > SN_AUTO_PAD_VALID ? SN_AUTO_PAD_NONE : (sn_auto_pad)choice;
   return window;
 }

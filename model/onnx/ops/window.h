@@ -4,9 +4,11 @@
 
 #include "model/onnx/import.h"
 
+/* The last choice is empty, which some exporters write for NOTSET. */
+#define SN__AUTO_PADS "NOTSET|SAME_UPPER|SAME_LOWER|VALID|"
+
 /* For a row's list of attributes. */
-#define SN__WINDOW_ATTRIBUTES \
-  "kernel_shape strides dilations pads auto_pad=NOTSET|SAME_UPPER|SAME_LOWER|VALID"
+#define SN__WINDOW_ATTRIBUTES "kernel_shape strides dilations pads auto_pad=" SN__AUTO_PADS
 
 /* Reads them for the image that is the node's input 0, and rejects the node if they do not suit it. */
 sn_window sn__import_window(sn__import *node);
