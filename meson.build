@@ -36,6 +36,18 @@ if host_machine.cpu_family() == 'x86_64'
     'avx512': ['-DSN__BUILD_AVX512', '-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl'] + avx2,
   }
 endif
+
+# Only the integer products are compiled for dot-product instructions. Where the compiler lacks them, those kernels
+# are the plain ones again.
+dot_product_sets = {}
+if host_machine.cpu_family() == 'x86_64'
+  dot_product_sets = {
+    'avx_vnni': instruction_sets['avx2'] + cc.get_supported_arguments('-mavxvnni'),
+    'avx512_vnni': instruction_sets['avx512'] + cc.get_supported_arguments('-mavx512vnni'),
+  }
+elif host_machine.cpu_family() == 'aarch64'
+  dot_product_sets = {'neon_dot': cc.get_supported_arguments('-march=armv8.2-a+dotprod')}
+endif
 if get_option('wide_lanes')
   instruction_sets += {'wide': ['-DSN__BUILD_WIDE', '-Wno-psabi']}
   add_project_arguments('-DSN__HAVE_WIDE_LANES', language: 'c')
@@ -44,9 +56,11 @@ endif
 public_includes = include_directories('include')
 includes = [public_includes, include_directories('.')]
 
-# Each folder adds its files. A vector source is compiled once for each instruction set.
+# Each folder adds its files. A vector source is compiled once for each instruction set, and an integer source
+# for those with dot products as well.
 sources = []
 vector_sources = []
+integer_sources = []
 subdir('scheduler')
 subdir('memory')
 subdir('kernels')
@@ -56,10 +70,11 @@ subdir('model')
 vector_args = get_option('b_sanitize') == 'none' ? [] : ['-DSN__NO_UNROLLING']
 vector_args += get_option('fuzzers') ? ['-fno-sanitize=fuzzer-no-link'] : []
 vector_objects = []
-foreach name, args : instruction_sets
+foreach name, args : instruction_sets + dot_product_sets
+  has_dots = name in dot_product_sets
   vector_objects += static_library(
-    'kernels_' + name, vector_sources,
-    c_args: strict_args + vector_args + args,
+    'kernels_' + name, has_dots ? integer_sources : vector_sources + integer_sources,
+    c_args: strict_args + vector_args + args + (has_dots ? ['-DSN__INTEGER_SUFFIX=' + name] : []),
     include_directories: includes,
     dependencies: dependencies,
     gnu_symbol_visibility: 'hidden',

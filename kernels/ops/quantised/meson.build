@@ -1,1 +1,3 @@
-sources += files()
+sources += files('dynamic.c', 'panels.c', 'quantise.c', '../../simd/integer_isa.c')
+vector_sources += files('../../simd/codes.c')
+integer_sources += files('../../simd/igemm.c')

@@ -3,6 +3,9 @@
 #define SN_KERNELS_OPS_QUANTISED_QUANTISE_H
 
 #include "kernels/dispatch/op.h"
+#include "kernels/simd/codes.h"
+
+#include <sennet/ops/quantised.h>
 
 /* sn_quantise and sn_dequantise always have these three inputs, and the zero point may be NULL. A scale of
  * one element serves the whole tensor, whatever the parameters say. Otherwise it is a vector along `axis`, or
@@ -27,8 +30,27 @@ extern const sn__op_class sn__quantise_class;
 /* (x - zero) * scale. A model never folds it, so its input may be a constant. */
 extern const sn__op_class sn__dequantise_class;
 
+/* The same, for a model to fold. */
+extern const sn__op_class sn__dequantise_folded_class;
+
+/* Which scale an element has. With x seen as [outer, length, inner], that of [o, l, i] is at
+ * o * outer_step + l / block * block_step + i * inner_step. */
+typedef struct sn__granularity {
+  int axis; /* the one of `length`, or -1 for one scale */
+  int64_t length, inner, block;
+  int64_t outer_step, block_step, inner_step;
+} sn__granularity;
+
+/* That of a planned op of those three classes. */
+static inline const sn__granularity *sn__granularity_of(const sn__op *op) {
+  return op->state;
+}
+
 /* sn_quantise_dynamic: one input and no parameters. Its results are u8 codes, and a scalar f32 scale and u8
  * zero point, in the order of the inputs above. */
 extern const sn__op_class sn__quantise_dynamic_class;
+
+/* The scale and the zero point with which u8 codes cover a range. */
+void sn__cover_range(sn__range range, float *scale, float *zero);
 
 #endif
