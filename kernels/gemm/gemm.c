@@ -10,7 +10,7 @@
 enum { DEPTH_BLOCK = 768, SLAB = 72 * DEPTH_BLOCK, SMALL_B = 16 * 1024, L1_FLOATS = 6 * 1024 };
 
 /* Up to this many rows, each tile widens halves as it reads them. More share a panel that is widened once. */
-enum { WIDENING_ROWS = 24 };
+enum { WIDENING_ROWS = 12 };
 
 enum { CACHE_LINE = 64 };
 
@@ -72,6 +72,19 @@ int64_t sn__gemm_widening_bytes(const sn__gemm_layout *layout, int64_t rows) {
   if (layout->storage == SN__STORED_F32 || (rows <= WIDENING_ROWS && whole_panels)) return 0;
   return sn__round_up(sn__min(layout->depth, DEPTH_BLOCK) * layout->panel * (int64_t)sizeof(float),
                       CACHE_LINE);
+}
+
+/* How many panels the kernel takes side by side. */
+static int64_t panels_across(const sn__gemm_layout *layout, int64_t rows) {
+  const sn__gemm_kernels *kernels = kernels_of(layout);
+  if (2 * rows > SN__GEMM_ROW_PANELS || layout->panel != kernels->best_vectors * kernels->lanes) return 1;
+  return SN__GEMM_ROW_PANELS / sn__max(rows, 1);
+}
+
+int64_t sn__gemm_column_step(const sn__gemm_layout *layout, int64_t rows, int threads) {
+  const int64_t panels = sn__panel_count(layout), across = panels_across(layout, rows);
+  if (across == 1 || panels <= 1) return layout->panel;
+  return layout->panel * sn__ceil_div(panels, sn__round_up(sn__ceil_div(panels, across), threads));
 }
 
 double sn__gemm_cycles(const sn__gemm_layout *layout, int64_t rows, int64_t columns) {
@@ -154,23 +167,14 @@ static void activate_columns(const sn__gemm_task *task, const slab *s, int64_t c
            task->c + s->row * task->c_stride + column, task->c_stride, s->block.rows, column, columns);
 }
 
-/* Aims the block at a copy of its panel in floats. */
-static void widen_panel(const sn__gemm_task *task, const sn__gemm_kernels *kernels, slab *s) {
-  sn__gemm_block *block = &s->block;
-  block->b_stride *= 2;
-  kernels->widen(task->scratch, block->b, (s->depth_end - s->depth_begin) * block->b_stride, block->storage);
-  block->b = task->scratch;
-  block->storage = SN__STORED_F32;
-}
-
 static void multiply_slab(const sn__gemm_task *task, slab *s) {
   const sn__gemm_layout *layout = task->layout;
   const sn__gemm_kernels *kernels = kernels_of(layout);
   const sn__epilogue *epilogue = &task->epilogue;
-  const int64_t panel = layout->panel, group = SN__GEMM_ROW_PANELS * panel;
+  const int64_t panel = layout->panel;
   const bool first = s->depth_begin == 0;
   const bool streams = !task->b_stride && layout->depth * layout->columns > SMALL_B;
-  const bool one_row = s->block.rows == 1 && panel == kernels->best_vectors * kernels->lanes;
+  const int64_t across = panels_across(layout, s->block.rows);
   /* A residual comes last, as it would in an op of its own, unless it is C, which would be gone by then. */
   const bool adds = epilogue->residual == task->c ? first : s->depth_end == layout->depth;
   const float *addend = adds ? epilogue->residual : NULL;
@@ -179,7 +183,9 @@ static void multiply_slab(const sn__gemm_task *task, slab *s) {
   block->addend_stride = epilogue->residual_stride;
   block->accumulates = !first || epilogue->accumulates;
   for (int64_t j = task->begin; j < task->end; j += block->columns) {
-    block->columns = one_row && task->end - j >= group ? group : sn__min(panel, task->end - j);
+    block->columns = across > 1 && task->end - j >= panel
+                         ? panel * sn__even_size((task->end - j) / panel, across)
+                         : sn__min(panel, task->end - j);
     block->b_stride = panel_stride(task, kernels, j);
     block->b = panel_row(task, kernels, j, s->depth_begin);
     block->c = task->c + s->row * task->c_stride + j;
@@ -187,11 +193,12 @@ static void multiply_slab(const sn__gemm_task *task, slab *s) {
     block->addend = addend && j < addend_end ? addend + s->row * block->addend_stride + j : NULL;
     block->addend_columns = addend_end - j < block->columns ? addend_end - j : 0;
     if (streams) look_ahead(task, kernels, s, j);
-    block->storage = (sn__gemm_storage)layout->storage;
-    if (block->storage != SN__STORED_F32 && (block->rows > WIDENING_ROWS || 2 * block->b_stride < panel))
-      widen_panel(task, kernels, s);
+    block->widened = block->rows > WIDENING_ROWS || block->b_stride < sn__gemm_floats(layout, panel)
+                         ? task->scratch
+                         : NULL;
     if (block->columns > panel)
-      kernels->multiply_row(block, task->b_stride ? panel : sn__gemm_floats(layout, panel * layout->depth));
+      kernels->multiply_across(block,
+                               task->b_stride ? panel : sn__gemm_floats(layout, panel * layout->depth));
     else
       kernels->multiply(block);
     if (s->activates && !s->thin) activate_columns(task, s, j, block->columns);
@@ -211,7 +218,7 @@ void sn__gemm(const sn__gemm_task *task) {
                                 : sn__min(SLAB / (tap_step * depth_step), 6 * SN__GEMM_ROW_STEP);
   const int64_t row_step = sn__round_up(sn__even_size(task->rows, row_limit), SN__GEMM_ROW_STEP);
 
-  slab s = {.block = {.a = *a, .c_stride = task->c_stride}};
+  slab s = {.block = {.a = *a, .c_stride = task->c_stride, .storage = (sn__gemm_storage)layout->storage}};
   s.thin = sn__min(row_step, task->rows) * (task->end - task->begin) <= L1_FLOATS;
   const bool clamps = is_clamp(&task->epilogue, &s.block);
   const bool activates =

@@ -59,6 +59,9 @@ int64_t sn__gemm_widening_bytes(const sn__gemm_layout *layout, int64_t rows);
 /* Every register tile's height divides this, so it is the best multiple for the rows of a block. */
 enum { SN__GEMM_ROW_STEP = 24 };
 
+/* The fewest columns that keep the kernel busy with so many rows, in a way that shares out evenly. */
+int64_t sn__gemm_column_step(const sn__gemm_layout *layout, int64_t rows, int threads);
+
 /* About how many cycles `rows` x `columns` of C take, for sn__op_stage. */
 double sn__gemm_cycles(const sn__gemm_layout *layout, int64_t rows, int64_t columns);
 
@@ -110,7 +113,7 @@ typedef struct sn__gemm_task {
   float *scratch; /* of sn__gemm_widening_bytes */
 } sn__gemm_task;
 
-/* Computes a block of any size, and blocks it for the caches. One row takes a matrix-vector path. */
+/* Computes a block of any size, and blocks it for the caches.  */
 void sn__gemm(const sn__gemm_task *task);
 
 /* A product whose B is used once, and so is not kept packed. */

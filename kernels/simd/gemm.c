@@ -12,17 +12,17 @@
 #define UP_TO_6(X, vectors) UP_TO_4(X, vectors) X(5, vectors) X(6, vectors)
 #define UP_TO_8(X, vectors) UP_TO_6(X, vectors) X(7, vectors) X(8, vectors)
 #if REGISTERS == 32
-enum { BEST_VECTORS = 4, MAX_VECTORS = 4 };
+enum { BEST_ROWS = 6, BEST_VECTORS = 4, MAX_VECTORS = 4 };
 static const int tallest[MAX_VECTORS] = {8, 8, 6, 6};
 #define EACH_TILE(X) UP_TO_8(X, 1) UP_TO_8(X, 2) UP_TO_6(X, 3) UP_TO_6(X, 4)
 #define EACH_BEST_TILE(X) UP_TO_6(X, 4)
 #elif LANES == 8
-enum { BEST_VECTORS = 2, MAX_VECTORS = 3 };
+enum { BEST_ROWS = 6, BEST_VECTORS = 2, MAX_VECTORS = 3 };
 static const int tallest[MAX_VECTORS] = {8, 6, 4};
 #define EACH_TILE(X) UP_TO_8(X, 1) UP_TO_6(X, 2) UP_TO_4(X, 3)
 #define EACH_BEST_TILE(X) UP_TO_6(X, 2)
 #else
-enum { BEST_VECTORS = 2, MAX_VECTORS = 2 };
+enum { BEST_ROWS = 4, BEST_VECTORS = 2, MAX_VECTORS = 2 };
 static const int tallest[MAX_VECTORS] = {4, 4};
 #define EACH_TILE(X) UP_TO_4(X, 1) UP_TO_4(X, 2)
 #define EACH_BEST_TILE(X) UP_TO_4(X, 2)
@@ -33,6 +33,10 @@ enum { MAX_ROWS = 8, MAX_SUMS = 24, CACHE_LINE = 64 };
 /* A tile over a panel of fewer floats is done before a prefetch of its results could pay. With whole cache
  * lines of an addend to wait for, half as many are enough. */
 enum { PREFETCH_AREA = 2048 };
+
+/* Bytes by which prefetches lead the loads of panels that lie side by side. Four times as many lose a tenth
+ * of the bandwidth on Zen 3. */
+enum { STREAM_LEAD = 512 };
 
 /* Whether partial loads and stores are as cheap as whole ones, and whether at least the loads are. */
 #if defined(SN__BUILD_AVX512)
@@ -63,6 +67,8 @@ INLINE void store_some(float *to, vf v, int64_t count) {
 /* What is the same for every tile of a call. */
 typedef struct sweep {
   vf bias[BEST_VECTORS * SN__GEMM_ROW_PANELS];
+  const float *b;
+  int64_t b_stride;
   int64_t last_lanes; /* the columns in the last vector */
   bool ragged;
   const int64_t *taps, *taps_end;
@@ -74,6 +80,8 @@ typedef struct sweep {
 } sweep;
 
 INLINE void begin_sweep(sweep *s, const sn__gemm_block *block, int vectors) {
+  s->b = block->b;
+  s->b_stride = block->b_stride;
   s->last_lanes = block->columns - (vectors - 1) * LANES;
   s->ragged = !MASKED_LOADS && (s->last_lanes < LANES || (block->addend && block->addend_columns));
   for (int v = 0; v < vectors; v++)
@@ -184,6 +192,10 @@ INLINE void prefetch_to_l2(uintptr_t address) {
   __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
 }
 
+INLINE void prefetch_to_l1(uintptr_t address) {
+  __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* The most cache lines of the next panel that a step of depth fetches. */
 INLINE int lines_ahead(int vectors) {
   return vectors * LANES >= 64 ? 2 : 1;
@@ -202,16 +214,43 @@ typedef struct cursor {
   const float *b;
   uintptr_t ahead;
   int64_t b_stride, panel_stride, ahead_step;
+  float *kept; /* where it leaves B in floats, if it does */
 } cursor;
 
-/* Steps [k, end) of A's depth, of which there is at least one. The vectors come from panels of `across` each,
- * side by side. Unrolling this loop gained nothing on Zen 4. */
+/* Steps [k, end) of A's depth, of which there is at least one, for panels side by side. A's elements take
+ * fewer registers than a row of B here, so it is they that are held. */
+INLINE void accumulate_across(vf *sums, const float *const *a, cursor *at, int64_t k, int64_t end,
+                              const int rows, const int panels, const sn__gemm_storage storage) {
+  const size_t row_bytes = BEST_VECTORS * sizeof(vf) / (storage == SN__STORED_F32 ? 1 : 2);
+  do {
+    vf x[MAX_ROWS];
+    EACH_ROW x[i] = vf_splat(a[i][k]);
+    UNROLL for (int panel = 0; panel < panels; panel++) {
+      const float *b = at->b + panel * at->panel_stride;
+      UNROLL for (size_t line = 0; line < row_bytes; line += CACHE_LINE)
+          prefetch_to_l1((uintptr_t)b + STREAM_LEAD + line);
+      UNROLL for (int v = 0; v < BEST_VECTORS; v++) {
+        const vf weights = load_weights(b, v, storage);
+        vf *column = sums + panel * BEST_VECTORS + v;
+        EACH_ROW column[i * panels * BEST_VECTORS] = vf_fma(x[i], weights, column[i * panels * BEST_VECTORS]);
+      }
+    }
+    at->b += at->b_stride;
+    OPAQUE(at->b);
+  } while (++k != end);
+}
+
+/* The same for one panel. Unrolling this loop gained nothing on Zen 4. */
 INLINE void accumulate(vf *sums, const float *const *a, cursor *at, int64_t k, int64_t end, const int rows,
-                       const int vectors, const int across, const sn__gemm_storage storage,
-                       const bool fetches) {
+                       const int vectors, const sn__gemm_storage storage, const bool fetches,
+                       const bool keeps) {
   do {
     vf weights[MAX_SUMS];
-    EACH_VECTOR weights[v] = load_weights(at->b + v / across * at->panel_stride, v % across, storage);
+    EACH_VECTOR weights[v] = load_weights(at->b, v, storage);
+    if (keeps) {
+      EACH_VECTOR vf_store(at->kept + v * LANES, weights[v]);
+      at->kept += vectors * LANES;
+    }
     EACH_ROW {
       const vf x = vf_splat(a[i][k]);
       EACH_VECTOR sums[i * vectors + v] = vf_fma(x, weights[v], sums[i * vectors + v]);
@@ -229,7 +268,7 @@ INLINE void accumulate(vf *sums, const float *const *a, cursor *at, int64_t k, i
 
 /* The tile that starts at `row`. */
 INLINE void tile(const sn__gemm_block *block, sweep *s, int64_t row, const int rows, const int vectors,
-                 const int across, int64_t panel_stride, const sn__gemm_storage storage) {
+                 int64_t panel_stride, const sn__gemm_storage storage, const bool keeps) {
   const sn__gemm_rows *in = &block->a;
   const float *a[MAX_ROWS];
   if (in->row_offsets)
@@ -240,22 +279,24 @@ INLINE void tile(const sn__gemm_block *block, sweep *s, int64_t row, const int r
   vf sums[MAX_SUMS];
   EACH_ROW EACH_VECTOR sums[i * vectors + v] = s->bias[v];
 
-  cursor at = {block->b, s->ahead, block->b_stride, panel_stride, s->ahead_step};
-  /* A narrow or tall tile has no load or pointer to spare for prefetches, and a low one is bound by memory
-   * anyway. */
-  if (vectors > 1 && rows >= 4 && rows <= 6 && (s->ahead_step || s->stretch)) {
+  cursor at = {s->b, s->ahead, s->b_stride, panel_stride, s->ahead_step, block->widened};
+  if (vectors > MAX_VECTORS) {
+    for (const int64_t *tap = s->taps; tap != s->taps_end; tap++)
+      accumulate_across(sums, a, &at, *tap, *tap + block->depth, rows, vectors / BEST_VECTORS, storage);
+  } else if (vectors > 1 && rows >= 3 && rows <= 6 && (s->ahead_step || s->stretch)) {
+    /* A narrow or tall tile has no load or pointer to spare for prefetches. */
     int64_t rows_to_fetch = s->stretch ? rows : 0;
     for (const int64_t *tap = s->taps; tap != s->taps_end; tap++) {
       for (int64_t k = *tap, end, tap_end = k + block->depth; k != tap_end; k = end) {
         end = rows_to_fetch && k + s->stretch < tap_end ? k + s->stretch : tap_end;
         if (rows_to_fetch) prefetch_result_row(block, row + --rows_to_fetch, vectors);
-        accumulate(sums, a, &at, k, end, rows, vectors, across, storage, true);
+        accumulate(sums, a, &at, k, end, rows, vectors, storage, true, keeps);
       }
     }
     s->ahead = at.ahead;
   } else {
     for (const int64_t *tap = s->taps; tap != s->taps_end; tap++)
-      accumulate(sums, a, &at, *tap, *tap + block->depth, rows, vectors, across, storage, false);
+      accumulate(sums, a, &at, *tap, *tap + block->depth, rows, vectors, storage, false, keeps);
   }
   finish(block, s->ragged, s->last_lanes, row, sums, rows, vectors);
 }
@@ -264,7 +305,7 @@ typedef void (*tile_fn)(const sn__gemm_block *block, sweep *s, int64_t row);
 
 #define DEFINE_TILE(rows, vectors)                                                          \
   static void tile_##rows##x##vectors(const sn__gemm_block *block, sweep *s, int64_t row) { \
-    tile(block, s, row, rows, vectors, vectors, 0, SN__STORED_F32);                         \
+    tile(block, s, row, rows, vectors, 0, SN__STORED_F32, false);                           \
   }
 EACH_TILE(DEFINE_TILE)
 
@@ -273,10 +314,10 @@ static const tile_fn tiles[MAX_VECTORS][MAX_ROWS] = {EACH_TILE(LIST_TILE)};
 
 #define DEFINE_HALF_TILES(rows, vectors)                                             \
   static void f16_tile_##rows(const sn__gemm_block *block, sweep *s, int64_t row) {  \
-    tile(block, s, row, rows, vectors, vectors, 0, SN__STORED_F16);                  \
+    tile(block, s, row, rows, vectors, 0, SN__STORED_F16, false);                    \
   }                                                                                  \
   static void bf16_tile_##rows(const sn__gemm_block *block, sweep *s, int64_t row) { \
-    tile(block, s, row, rows, vectors, vectors, 0, SN__STORED_BF16);                 \
+    tile(block, s, row, rows, vectors, 0, SN__STORED_BF16, false);                   \
   }
 EACH_BEST_TILE(DEFINE_HALF_TILES)
 
@@ -284,6 +325,27 @@ EACH_BEST_TILE(DEFINE_HALF_TILES)
 #define LIST_BF16_TILE(rows, vectors) bf16_tile_##rows,
 static const tile_fn half_tiles[SN__STORAGES][MAX_ROWS] = {
     [SN__STORED_F16] = {EACH_BEST_TILE(LIST_F16_TILE)}, [SN__STORED_BF16] = {EACH_BEST_TILE(LIST_BF16_TILE)}};
+
+/* The tallest tile of the best width, which also leaves its panel in `widened` for the tiles after it. */
+static void keeping_tile(const sn__gemm_block *block, sweep *s) {
+  if (block->storage == SN__STORED_F16)
+    tile(block, s, 0, BEST_ROWS, BEST_VECTORS, 0, SN__STORED_F16, true);
+  else
+    tile(block, s, 0, BEST_ROWS, BEST_VECTORS, 0, SN__STORED_BF16, true);
+}
+
+/* Fills `widened` and aims the sweep at it. Returns the rows that it has multiplied on the way. */
+static int64_t widen(const sn__gemm_block *block, sweep *s, int64_t depth, int vectors) {
+  const bool multiplies = vectors == BEST_VECTORS && block->rows >= BEST_ROWS;
+  if (multiplies)
+    keeping_tile(block, s);
+  else
+    for (int64_t v = 0; v < depth * vectors; v++)
+      vf_store(block->widened + v * LANES, load_weights(block->b, v, block->storage));
+  s->b = block->widened;
+  s->b_stride = vectors * LANES;
+  return multiplies ? BEST_ROWS : 0;
+}
 
 static void multiply(const sn__gemm_block *block) {
   const int vectors = (int)((block->columns + LANES - 1) / LANES), tallest_tile = tallest[vectors - 1];
@@ -299,9 +361,10 @@ static void multiply(const sn__gemm_block *block) {
   if (depth * vectors * LANES >=
       PREFETCH_AREA / ((block->addend || block->accumulates) && LANES == 16 ? 2 : 1))
     s.stretch = depth < 128 ? depth / MAX_ROWS : 16;
-  const tile_fn *by_height =
-      block->storage == SN__STORED_F32 ? tiles[vectors - 1] : half_tiles[block->storage];
-  for (int64_t row = 0, height = tallest_tile; row < rows; row += height) {
+  const bool halves = block->storage != SN__STORED_F32;
+  const tile_fn *by_height = halves && !block->widened ? half_tiles[block->storage] : tiles[vectors - 1];
+  const int64_t first = halves && block->widened ? widen(block, &s, depth, vectors) : 0;
+  for (int64_t row = first, height = tallest_tile; row < rows; row += height) {
     /* A low tile has too few sums in flight, so the last two share their rows evenly. */
     const int64_t left = rows - row;
     if (left < 2 * tallest_tile) height = left > tallest_tile ? left / 2 : left;
@@ -309,24 +372,34 @@ static void multiply(const sn__gemm_block *block) {
   }
 }
 
-static void multiply_row(const sn__gemm_block *block, int64_t panel_stride) {
-  enum { VECTORS = BEST_VECTORS * SN__GEMM_ROW_PANELS };
-  sweep s;
-  begin_sweep(&s, block, VECTORS);
+/* X(rows, panels) */
+#define EACH_WIDE_TILE(X) X(1, 2) X(1, 3) X(1, 4) X(1, 5) X(1, 6) X(2, 2) X(2, 3) X(3, 2)
+
+INLINE void wide_tile(const sn__gemm_block *block, sweep *s, int64_t panel_stride, const int rows,
+                      const int panels) {
   if (block->storage == SN__STORED_F16)
-    tile(block, &s, 0, 1, VECTORS, BEST_VECTORS, panel_stride, SN__STORED_F16);
+    tile(block, s, 0, rows, panels * BEST_VECTORS, panel_stride, SN__STORED_F16, false);
   else if (block->storage == SN__STORED_BF16)
-    tile(block, &s, 0, 1, VECTORS, BEST_VECTORS, panel_stride, SN__STORED_BF16);
+    tile(block, s, 0, rows, panels * BEST_VECTORS, panel_stride, SN__STORED_BF16, false);
   else
-    tile(block, &s, 0, 1, VECTORS, BEST_VECTORS, panel_stride, SN__STORED_F32);
+    tile(block, s, 0, rows, panels * BEST_VECTORS, panel_stride, SN__STORED_F32, false);
 }
 
-static void widen(float *to, const float *halves, int64_t count, sn__gemm_storage storage) {
-  const int64_t vectors = count / LANES;
-  if (storage == SN__STORED_F16)
-    for (int64_t v = 0; v < vectors; v++) vf_store(to + v * LANES, load_weights(halves, v, SN__STORED_F16));
-  else
-    for (int64_t v = 0; v < vectors; v++) vf_store(to + v * LANES, load_weights(halves, v, SN__STORED_BF16));
+#define DEFINE_WIDE_TILE(rows, panels)                                                                   \
+  static void wide_tile_##rows##x##panels(const sn__gemm_block *block, sweep *s, int64_t panel_stride) { \
+    wide_tile(block, s, panel_stride, rows, panels);                                                     \
+  }
+EACH_WIDE_TILE(DEFINE_WIDE_TILE)
+
+#define LIST_WIDE_TILE(rows, panels) [(rows)-1][(panels)-1] = wide_tile_##rows##x##panels,
+static const tile_fn wide_tiles[SN__GEMM_ROW_PANELS / 2][SN__GEMM_ROW_PANELS] = {
+    EACH_WIDE_TILE(LIST_WIDE_TILE)};
+
+static void multiply_across(const sn__gemm_block *block, int64_t panel_stride) {
+  const int vectors = (int)(block->columns / LANES);
+  sweep s;
+  begin_sweep(&s, block, vectors);
+  wide_tiles[block->rows - 1][vectors / BEST_VECTORS - 1](block, &s, panel_stride);
 }
 
 INLINE void finish_vector(const sn__gemm_block *block, int64_t i, int64_t j, int64_t count) {
@@ -434,8 +507,8 @@ SN__DEFINE_KERNELS(sn__gemm_kernels) = {.lanes = LANES,
                                         .max_vectors = MAX_VECTORS,
                                         .widens_f16 = WIDENS_F16,
                                         .multiply = multiply,
-                                        .multiply_row = multiply_row,
+                                        .multiply_across = multiply_across,
                                         .dots = dots,
                                         .finish = finish_in_place,
-                                        .widen = widen,
+
                                         .pack = pack};

@@ -57,10 +57,14 @@ typedef struct sn__gemm_block {
   const void *ahead;
   int64_t ahead_bytes;
   bool accumulates;
-  sn__gemm_storage storage; /* of B; only the multiplies take halves, and only in panels of `best_vectors` */
+  sn__gemm_storage storage; /* of B; only the multiplies take halves, and then with no gaps between rows */
+  /* Room for the panel in floats, so that halves are widened once and not by each tile. It may be NULL unless
+   * the panel is of other than `best_vectors`. */
+  float *widened;
 } sn__gemm_block;
 
-enum { SN__GEMM_ROW_PANELS = 4 };
+/* The rows times the panels that `multiply_across` can take. */
+enum { SN__GEMM_ROW_PANELS = 6 };
 
 typedef struct sn__gemm_kernels {
   int lanes;
@@ -70,9 +74,10 @@ typedef struct sn__gemm_kernels {
   /* `columns` is from 1 to max_vectors * lanes. */
   void (*multiply)(const sn__gemm_block *block);
 
-  /* One row, which needs more columns than a panel has to keep the FMA units busy. `columns` is
-   * SN__GEMM_ROW_PANELS whole panels of `best_vectors`, which start `panel_stride` floats apart. */
-  void (*multiply_row)(const sn__gemm_block *block, int64_t panel_stride);
+  /* Up to three rows, which need several panels side by side to keep the FMA units busy, and to draw on the
+   * memory in several streams. `columns` is two or more whole panels of `best_vectors`, which start
+   * `panel_stride` floats apart. */
+  void (*multiply_across)(const sn__gemm_block *block, int64_t panel_stride);
 
   /* C = scale * A * B, plus C if it accumulates, for a plain A of a row or two and a transposed B: here
    * `b_stride` is the distance between its columns, of which there may be any number, with no slack. Each
@@ -81,9 +86,6 @@ typedef struct sn__gemm_kernels {
 
   /* C = clamp(C + bias + addend), for any number of columns. */
   void (*finish)(const sn__gemm_block *block);
-
-  /* Widens `count` halves, which fill whole vectors. */
-  void (*widen)(float *to, const float *halves, int64_t count, sn__gemm_storage storage);
 
   /* Copies depth x columns of `scale` * B into a panel whose rows are `columns` rounded up to `lanes`, and
    * fills the rest of each row with zeros. B[k][j] is b[k * depth_stride + j * column_stride]. */

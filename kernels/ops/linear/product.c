@@ -32,7 +32,7 @@ static int64_t block_size(int64_t count, int64_t limit, int64_t step) {
  * not depend on this. */
 static double cut_packed(const sn__op *op, sn__product *p) {
   const bool thin = p->depth * p->columns <= 16 * 1024;
-  p->column_step = p->layout.panel * (p->rows == 1 ? SN__GEMM_ROW_PANELS : 1);
+  p->column_step = sn__gemm_column_step(&p->layout, p->rows, thin || p->batches > 1 ? 1 : op->threads);
   if (thin && p->rows > 2 * SN__GEMM_ROW_STEP) p->column_step = p->columns;
   const int64_t others = p->batches * sn__ceil_div(p->columns, p->column_step);
   const int64_t affordable = UNIT_CYCLES * 16 / (p->depth * sn__min(p->column_step, p->columns));
@@ -59,11 +59,6 @@ static double cut_unpacked(sn__product *p) {
   return 100 + per_depth * (double)(p->depth_step + 8);
 }
 
-/* Whether the epilogue can add the bias. If not, C starts from it. */
-static bool has_plain_bias(const sn__product *p) {
-  return p->row_strides[SN__MATMUL_BIAS] == 0 && p->column_strides[SN__MATMUL_BIAS] != 0;
-}
-
 /* This looks at B alone, so that a weight has one form however many rows it meets. A vector, or each of many
  * tiny matrices, would be mostly padding. */
 static bool suits_packing(const sn__op *op, const sn__product *p) {
@@ -79,14 +74,23 @@ static bool suits_plain_loops(const sn__product *p) {
 }
 
 static bool pack_b(sn__op *op, sn__product *p) {
-  const float alpha = (float)((const sn__matmul_params *)op->params)->alpha;
-  p->layout = sn__gemm_layout_for(op->isa, p->depth, p->columns);
-  if (alpha == 1) p->layout = sn__gemm_layout_narrowed(p->layout, op->in[p->b].fits);
-  const sn__packed_matrices pack = {.layout = p->layout,
-                                    .matrices = p->b_matrices,
-                                    .transposed = p->column_strides[SN__MATMUL_B] != 1,
-                                    .scale = alpha};
-  return sn__pack_matrices(op, p->b, &pack);
+  p->layout = sn__gemm_layout_narrowed(sn__gemm_layout_for(op->isa, p->depth, p->columns), op->in[p->b].fits);
+  const sn__packed_matrices pack = {
+      .layout = p->layout, .matrices = p->b_matrices, .transposed = p->column_strides[SN__MATMUL_B] != 1};
+  return sn__op_pack(op, p->b, &sn__packed_matrices_class, &pack, sizeof pack);
+}
+
+/* Alpha scales the sums, since scaled weights could overflow or vanish where the result does not. */
+static sn__apart first_step_apart(const sn__op *op, const sn__product *p) {
+  const bool fuses = p->kernel == SN__PRODUCT_PACKED || p->kernel == SN__PRODUCT_UNPACKED;
+  const bool biased = op->in[SN__MATMUL_BIAS].dtype, adds = op->in[SN__MATMUL_RESIDUAL].dtype;
+  const sn__matmul_params *params = op->params;
+  if (p->dtype == SN_F32 && params->alpha != 1 && p->kernel != SN__PRODUCT_TINY) return SN__APART_SCALE;
+  if (biased && (!fuses || p->row_strides[SN__MATMUL_BIAS] || !p->column_strides[SN__MATMUL_BIAS]))
+    return SN__APART_BIAS;
+  if (fuses) return adds && !p->column_strides[SN__MATMUL_RESIDUAL] ? SN__APART_RESIDUAL : SN__APART_NONE;
+  const bool activates = op->in[SN__MATMUL_SLOPE].dtype || params->activation.op != SN_UNARY_IDENTITY;
+  return adds || activates ? SN__APART_RESIDUAL : SN__APART_NONE;
 }
 
 bool sn__product_plan(sn__op *op, sn__product *p) {
@@ -96,16 +100,13 @@ bool sn__product_plan(sn__op *op, sn__product *p) {
               : suits_packing(op, p) ? SN__PRODUCT_PACKED
               : suits_plain_loops(p) ? SN__PRODUCT_TINY
                                      : SN__PRODUCT_UNPACKED;
+  p->apart = first_step_apart(op, p);
   if (p->kernel == SN__PRODUCT_TINY) {
     p->row_step = p->rows;
     p->depth_step = p->depth;
     sn__op_stage(op, p->batches, (double)(p->rows * p->columns * (p->depth + 3)));
     return true;
   }
-  p->prefills = p->kernel == SN__PRODUCT_TYPED ||
-                (op->in[SN__MATMUL_BIAS].dtype && (p->tries_blas || !has_plain_bias(p)));
-  p->adds_apart = op->in[SN__MATMUL_RESIDUAL].dtype &&
-                  (p->kernel == SN__PRODUCT_TYPED || !p->column_strides[SN__MATMUL_RESIDUAL]);
   if (p->kernel == SN__PRODUCT_PACKED && !pack_b(op, p)) return false;
   double cycles = p->kernel == SN__PRODUCT_PACKED ? cut_packed(op, p) : cut_unpacked(p);
   if (p->kernel == SN__PRODUCT_UNPACKED)
@@ -160,7 +161,7 @@ static piece locate(const sn__tile *tile, const sn__product *p, int64_t batch, i
                .a_stride = p->row_strides[SN__MATMUL_A],
                .b_stride = p->b_depth_stride,
                .c_stride = c_stride,
-               .alpha = ((const sn__matmul_params *)op->params)->alpha},
+               .alpha = p->dtype == SN_F32 ? 1 : ((const sn__matmul_params *)op->params)->alpha},
               column,
               k == 0,
               k + p->depth_step >= p->depth};
@@ -177,12 +178,10 @@ static void add(sn__isa isa, const sn__product *p, const piece *at, int index) {
                                                  p->row_strides[index], p->column_strides[index]);
 }
 
-static void prefill(sn__isa isa, const sn__product *p, const piece *at) {
-  const sn__typed_block *block = &at->block;
+static void clear(const sn__product *p, const sn__typed_block *block) {
   const int64_t size = (int64_t)sn_dtype_size(p->dtype);
   for (int64_t i = 0; i < block->rows; i++)
     memset((char *)block->c + i * block->c_stride * size, 0, (size_t)(block->columns * size));
-  add(isa, p, at, SN__MATMUL_BIAS);
 }
 
 /* The activation or the slopes, from column 0. */
@@ -197,19 +196,24 @@ static sn__epilogue activation_of(const sn__tile *tile) {
 /* What the kernel is to do after the sums of the block's rows, from column 0. */
 static sn__epilogue whole_epilogue(const sn__tile *tile, const sn__product *p, const piece *at) {
   sn__epilogue e = {0};
-  if (!p->adds_apart) {
+  if (p->apart == SN__APART_NONE) {
     e = activation_of(tile);
     e.residual = (const float *)at->addends[SN__MATMUL_RESIDUAL];
     e.residual_stride = p->row_strides[SN__MATMUL_RESIDUAL];
   }
-  e.accumulates = p->prefills;
-  e.bias = p->prefills ? NULL : (const float *)at->addends[SN__MATMUL_BIAS];
+  if (p->apart > SN__APART_BIAS) e.bias = (const float *)at->addends[SN__MATMUL_BIAS];
   return e;
 }
 
-/* The residual and the activation, where no kernel has applied them. */
+/* The steps that the kernel has left. */
 static void finish_apart(const sn__tile *tile, const sn__product *p, const piece *at) {
   const sn__typed_block *b = &at->block;
+  if (p->apart <= SN__APART_SCALE) {
+    const sn_activation scale = {SN_UNARY_AFFINE, (float)((const sn__matmul_params *)tile->op->params)->alpha,
+                                 -0.0F};
+    sn__activate(sn__activation_kernels_for(tile->op->isa), scale, b->c, b->rows, b->columns, b->c_stride);
+  }
+  if (p->apart <= SN__APART_BIAS) add(tile->op->isa, p, at, SN__MATMUL_BIAS);
   add(tile->op->isa, p, at, SN__MATMUL_RESIDUAL);
   if (p->dtype != SN_F32) return;
   const sn__epilogue e = activation_of(tile);
@@ -220,10 +224,10 @@ static void finish_apart(const sn__tile *tile, const sn__product *p, const piece
 static bool multiply_by_blas(const sn__product *p, const piece *at) {
   const sn__typed_block *b = &at->block;
   const bool transposed = p->column_strides[SN__MATMUL_B] != 1;
-  return sn__blas_multiply(&(sn__blas_task){p->dtype, b->rows, b->columns, b->depth, b->a, b->b, b->c,
-                                            b->a_stride,
-                                            transposed ? p->column_strides[SN__MATMUL_B] : b->b_stride,
-                                            b->c_stride, transposed, p->prefills || !at->first, b->alpha});
+  return sn__blas_multiply(
+      &(sn__blas_task){p->dtype, b->rows, b->columns, b->depth, b->a, b->b, b->c, b->a_stride,
+                       transposed ? p->column_strides[SN__MATMUL_B] : b->b_stride, b->c_stride, transposed,
+                       p->kernel == SN__PRODUCT_TYPED || !at->first, b->alpha});
 }
 
 /* The kernel runs down the columns of B, so it gets few enough rows of it at a time to keep them in L1. */
@@ -244,7 +248,7 @@ static void multiply_typed(sn__isa isa, const sn__product *p, sn__typed_block bl
 static void multiply(const sn__tile *tile, const sn__product *p, const piece *at) {
   const sn__isa isa = tile->op->isa;
   const sn__typed_block *b = &at->block;
-  if (p->prefills && at->first) prefill(isa, p, at);
+  if (p->kernel == SN__PRODUCT_TYPED && at->first) clear(p, b);
   const bool done = p->tries_blas && multiply_by_blas(p, at);
   if (p->kernel == SN__PRODUCT_TYPED) {
     if (!done) multiply_typed(isa, p, *b);
@@ -269,8 +273,8 @@ static void multiply(const sn__tile *tile, const sn__product *p, const piece *at
     sn__epilogue_apply(isa, &part, b->c, b->c_stride, b->rows, 0, b->columns);
   } else {
     sn__gemm_unpacked(&(sn__gemm_unpacked_task){isa, b->rows, b->columns, b->depth, b->a, b->b, b->a_stride,
-                                                b->b_stride, p->column_strides[SN__MATMUL_B], (float)b->alpha,
-                                                b->c, b->c_stride, part, tile->scratch});
+                                                b->b_stride, p->column_strides[SN__MATMUL_B], 1, b->c,
+                                                b->c_stride, part, tile->scratch});
   }
 }
 
@@ -300,12 +304,9 @@ static void run_tiny(const sn__tile *tile, const sn__product *p) {
                     (float *)tile->out[0] + (run.index + i) * p->rows * c_stride, c_stride);
     }
   }
-  if (!tile->in[SN__MATMUL_BIAS] && !tile->in[SN__MATMUL_RESIDUAL] && !tile->in[SN__MATMUL_SLOPE] &&
-      activation_of(tile).activation.op == SN_UNARY_IDENTITY)
-    return;
+  if (p->apart == SN__APART_NONE) return;
   for (int64_t batch = tile->begin; batch < tile->end; batch++) {
     const piece at = locate(tile, p, batch, 0, 0, p->columns);
-    add(tile->op->isa, p, &at, SN__MATMUL_BIAS);
     finish_apart(tile, p, &at);
   }
 }
@@ -325,7 +326,7 @@ void sn__product_run(const sn__tile *tile) {
     const piece at = locate(tile, p, down / p->row_blocks, down % p->row_blocks * p->row_step, column,
                             sn__min(joined * p->column_step, p->columns - column));
     multiply(tile, p, &at);
-    if (p->adds_apart && at.last) finish_apart(tile, p, &at);
+    if (p->apart != SN__APART_NONE && at.last) finish_apart(tile, p, &at);
     unit += joined;
   }
 }

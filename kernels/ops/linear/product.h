@@ -9,6 +9,9 @@
 /* The inputs that have a stride, which are those before the slope. */
 enum { SN__PRODUCT_OPERANDS = SN__MATMUL_SLOPE };
 
+/* What follows the sums, in order. The activation goes with the residual. */
+typedef enum sn__apart { SN__APART_SCALE, SN__APART_BIAS, SN__APART_RESIDUAL, SN__APART_NONE } sn__apart;
+
 typedef struct sn__product {
   /* Geometry. Each batch is a rows x depth matrix times a depth x columns one. */
   sn_dtype dtype;
@@ -22,9 +25,7 @@ typedef struct sn__product {
   /* Method. */
   enum { SN__PRODUCT_PACKED, SN__PRODUCT_UNPACKED, SN__PRODUCT_TYPED, SN__PRODUCT_TINY } kernel;
   bool tries_blas; /* before that kernel, which then is not the packed one */
-  bool prefills;   /* C starts as the bias, where the epilogue cannot add it */
-  bool adds_apart; /* the epilogue cannot add the residual, so that and the activation are a pass of their own
-                    */
+  sn__apart apart; /* this and the later steps are passes of their own, since the kernel cannot do it */
   sn__gemm_layout layout;                    /* of a packed B */
   int64_t row_step, column_step, depth_step; /* the size of a unit; each stage is a step of depth */
   int64_t row_blocks, column_blocks;

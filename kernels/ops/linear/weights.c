@@ -79,8 +79,6 @@ static void pack_part(const sn__tile *tile, const part *at) {
   if (at->columns < at->width) memset(panel, 0, (size_t)(grid.rows * grid.to_row));
   sn__move_kernels_for(op->isa)->copy(panel, (const char *)tile->in[0] + at->original * grid.item, &grid);
   if (given != stored) sn__convert(op->isa, packed, stored, panel, given, at->rows * at->width);
-  if (p->scale == 1) return;
-  for (int64_t i = 0; i < at->rows * at->width; i++) packed[i] *= p->scale;
 }
 
 static void unpack_part(const sn__tile *tile, const part *at) {
@@ -111,10 +109,5 @@ static void unpack(const sn__tile *tile) {
   for_each_part(tile, unpack_part);
 }
 
-bool sn__pack_matrices(sn__op *op, int index, const sn__packed_matrices *matrices) {
-  static const sn__op_class exact = {
-      .name = "matmul.pack", .flags = SN__OP_PACKS, .plan = plan, .run = pack, .unpack = unpack};
-  static const sn__op_class scaled = {
-      .name = "matmul.pack", .flags = SN__OP_PACKS, .plan = plan, .run = pack};
-  return sn__op_pack(op, index, matrices->scale == 1 ? &exact : &scaled, matrices, sizeof *matrices);
-}
+const sn__op_class sn__packed_matrices_class = {
+    .name = "matmul.pack", .flags = SN__OP_PACKS, .plan = plan, .run = pack, .unpack = unpack};

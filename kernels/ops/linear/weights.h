@@ -9,11 +9,8 @@
 typedef struct sn__packed_matrices {
   sn__gemm_layout layout;
   int64_t matrices;
-  int32_t transposed; /* each is given as columns x depth */
-  float scale;        /* unless it is 1, the layout stores floats, and the packing cannot be undone */
+  int64_t transposed; /* each is given as columns x depth */
 } sn__packed_matrices;
-
-/* Has `run` see input `index` packed, or returns false as sn__op_pack does. */
-bool sn__pack_matrices(sn__op *op, int index, const sn__packed_matrices *matrices);
+extern const sn__op_class sn__packed_matrices_class;
 
 #endif

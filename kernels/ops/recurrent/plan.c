@@ -119,8 +119,8 @@ static bool pack_weights(sn__op *op, const sn__recurrent_params *p, sn__layer *l
   if (layout->gates * layout->hidden * layout->hidden * (int64_t)sizeof(float) > CACHED_WEIGHTS)
     layout->storage = (int16_t)sn__gemm_storage_for((sn__isa)layout->isa, op->in[SN__RECURRENT_R].fits);
   /* Both directions of W lie side by side, as the columns of one matrix. */
-  const sn__packed_matrices w = {.layout = layer->projection, .matrices = 1, .transposed = true, .scale = 1};
-  return sn__pack_matrices(op, SN__RECURRENT_W, &w) &&
+  const sn__packed_matrices w = {.layout = layer->projection, .matrices = 1, .transposed = true};
+  return sn__op_pack(op, SN__RECURRENT_W, &sn__packed_matrices_class, &w, sizeof w) &&
          sn__op_pack(op, SN__RECURRENT_R, &sn__recurrent_pack_r_class, layout, sizeof *layout) &&
          (!op->in[SN__RECURRENT_BIAS].dtype ||
           sn__op_pack(op, SN__RECURRENT_BIAS, &sn__recurrent_pack_bias_class, layout, sizeof *layout));
@@ -155,15 +155,13 @@ enum { LONGEST_UNIT = 500000, MEETING = 4000, SHORTEST_PART = 5500 };
 
 static void plan_projection(sn__op *op, sn__layer *layer) {
   const sn__gemm_layout *layout = &layer->projection;
-  int64_t rows = layer->steps * layer->batch, panels = sn__ceil_div(layout->columns, layout->panel);
+  int64_t rows = layer->steps * layer->batch;
   int64_t row_units = sn__max(1, sn__ceil_div(rows, 6 * SN__GEMM_ROW_STEP));
   layer->unit_rows = sn__round_up(sn__max(1, sn__ceil_div(rows, row_units)), SN__GEMM_ROW_STEP);
   layer->row_units = sn__max(1, sn__ceil_div(rows, layer->unit_rows));
   op->scratch_bytes = sn__gemm_widening_bytes(layout, sn__min(rows, layer->unit_rows));
-  /* A single row is summed several panels at a time. */
-  int64_t unit_panels = rows > 1 ? 1 : SN__GEMM_ROW_PANELS;
-  layer->unit_columns = unit_panels * layout->panel;
-  int64_t units = layer->row_units * sn__ceil_div(panels, unit_panels);
+  layer->unit_columns = sn__gemm_column_step(layout, rows, op->threads);
+  int64_t units = layer->row_units * sn__ceil_div(layout->columns, layer->unit_columns);
   layer->state_share = sn__ceil_div(layer->layout.directions * layer->batch, units);
   sn__op_stage(op, units,
                sn__gemm_cycles(layout, sn__min(rows, layer->unit_rows),

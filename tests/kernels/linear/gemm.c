@@ -118,9 +118,10 @@ TEST(many_rows_are_cut_into_blocks) {
   }
 }
 
-TEST(one_row_spans_several_panels) {
-  EACH_ISA for (int round = 0; round < 24; round++)
-      check(isa, random_trial(1, random_int(60, 700), random_int(1, round % 4 ? 9 : 500), random_int(1, 2)));
+TEST(few_rows_span_several_panels) {
+  EACH_ISA for (int round = 0; round < 60; round++)
+      check(isa, random_trial(1 + round % 3, random_int(30, 700), random_int(1, round % 4 ? 9 : 500),
+                              random_int(1, 2)));
 }
 
 TEST(the_epilogue_alone_keeps_to_its_columns) {

@@ -217,6 +217,15 @@ TEST_EACH_ISA(nan_and_infinity_reach_only_their_own_row_and_column) {
   expect_close(sn_dense(test_scope(), put(x), put(weights), NULL, &relu), want, 1e-5, 0);
 }
 
+TEST(alpha_scales_the_sums_and_not_the_weights) {
+  array x = array_random(SN_F32, SN_SHAPE(20, 9), 1e-20, 2e-20),
+        w = array_random(SN_F32, SN_SHAPE(9, 20), 1e20, 2e20);
+  const sn_matmul_options options = {sizeof options, .alpha = 1e20};
+  array want = reference_matmul(x, w, false, false, options.alpha);
+  expect_close(sn_matmul(test_scope(), put(x), put_constant(w), &options), want, 1e-5, 0);
+  expect_close(sn_matmul(test_scope(), put(x), put(w), &options), want, 1e-5, 0);
+}
+
 TEST(one_constant_serves_products_that_pack_it_differently) {
   array x = array_random(SN_F32, SN_SHAPE(5, 12), -1, 1), w = array_random(SN_F32, SN_SHAPE(12, 12), -1, 1);
   sn_tensor *weights = put_constant(w);

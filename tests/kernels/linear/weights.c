@@ -153,7 +153,7 @@ static sn_tensor *result_of(const use *u, sn_tensor *x, sn_dtype fits, bool mark
 }
 
 TEST_EACH_ISA(weights_in_16_bits_change_no_bit_of_the_result) {
-  static const int64_t sizes[] = {1, 2, 7, 9, 31};
+  static const int64_t sizes[] = {1, 2, 3, 9, 31};
   for (int round = 0; round < USES * 5; round++) {
     const use u = use_at(round / 5);
     if (!u.narrows) continue;
