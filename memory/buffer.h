@@ -30,7 +30,8 @@ typedef struct sn__buffer {
   _Atomic bool constant;
   _Atomic bool settled; /* constant, and written without failure, so anyone may read it at any time */
   bool read_only, wrapped, lasting;
-  sn_dtype fits; /* a half type that holds every value of an f32 constant, where that is known */
+  unsigned char narrow_bits; /* 2, 4 or 8 for a weight that its file holds in a type narrower than ours */
+  sn_dtype fits;             /* a half type that holds every value of an f32 constant, where that is known */
   const void *_Atomic nursery; /* the scope for a job's children that made it, while that is open */
   sn__attachment *attachments; /* guarded by the runtime's attachment lock */
   void (*release)(void *data, void *user);

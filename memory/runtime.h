@@ -10,7 +10,7 @@ struct sn_runtime {
   /* Guards every buffer's attachments. It is recursive, since packing a constant may first widen it. */
   uv_mutex_t attachment_lock;
   /* The kernels' settings, which are fixed, and mean nothing to this folder. */
-  int isa;
+  int isa, integer_isa;
   const char *isa_name;
   sn_gemm gemm;
 };

@@ -24,6 +24,7 @@ typedef struct sn__value {
   sn__node *producer; /* NULL for an input of the graph */
   int uses;           /* by live nodes, and as an output */
   int pitched_uses;   /* those that take a pitch, as the views pass last counted them */
+  bool must_be_exact; /* see sn__pass_exactness */
   sn_tensor *replacement;
   sn_tensor *note; /* for the current pass, and NULL when it begins */
 } sn__value;

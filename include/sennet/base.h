@@ -22,6 +22,18 @@
 #else
 #define SN_BEGIN_DECLS
 #define SN_END_DECLS
+
+#ifdef __cplusplus
+extern "C++" {
+/* An options struct with its size set, and every other field at its default. */
+template <typename Options> Options sn_defaults() {
+  Options options{};
+  options.size = sizeof options;
+  return options;
+}
+}
+#endif
+
 #endif
 
 #define SN_API __attribute__((visibility("default")))
@@ -77,7 +89,7 @@ typedef struct sn_error {
 /* Options for one call: SN_OPTIONS(sn_scope_options, .label = "camera").
  *
  * An options struct starts with its size, so that later versions can add fields. Zero is every field's
- * default, and NULL stands for a struct of defaults. In C++, write `sn_scope_options o = {sizeof o};`. */
+ * default, and NULL stands for a struct of defaults. In C++, start from sn_defaults<type>(). */
 #define SN_OPTIONS(type, ...) (&(const type){.size = sizeof(type), __VA_ARGS__})
 
 SN_END_DECLS

@@ -72,6 +72,9 @@ typedef struct sn_model_info {
   const size_t *operator_uses;
   size_t unsupported_count;
   const char *const *unsupported; /* a phrase for each thing that Sennet lacks */
+  size_t metadata_count;          /* the length of the next two */
+  const char *const *metadata_keys;
+  const char *const *metadata_values;
 } sn_model_info;
 
 /* NULL until the model has loaded. */

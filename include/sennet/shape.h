@@ -43,13 +43,24 @@ typedef struct sn_axes {
   int axes[SN_MAX_RANK];
 } sn_axes;
 
-/* SN_SHAPE(1, 3, 224, 224) and SN_AXES(0, -1). In C++, write sn_shape{4, {1, 3, 224, 224}}. */
+/* SN_SHAPE(1, 3, 224, 224) and SN_AXES(0, -1). SN_SCALAR is the shape of rank 0, and SN_ALL_AXES is the
+ * empty list of axes, which stands for the whole tensor. */
+#ifdef __cplusplus
+extern "C++" {
+template <typename List, typename Item, typename... Values> constexpr List sn__list_of(Values... values) {
+  return List{sizeof...(values), {static_cast<Item>(values)...}};
+}
+}
+#define SN_SHAPE(...) (sn__list_of<sn_shape, int64_t>(__VA_ARGS__))
+#define SN_AXES(...) (sn__list_of<sn_axes, int>(__VA_ARGS__))
+#define SN_SCALAR (sn_shape{})
+#define SN_ALL_AXES (sn_axes{})
+#else
 #define SN_SHAPE(...) ((sn_shape){(int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), {__VA_ARGS__}})
 #define SN_AXES(...) ((sn_axes){(int)(sizeof((int[]){__VA_ARGS__}) / sizeof(int)), {__VA_ARGS__}})
 #define SN_SCALAR ((sn_shape){0, {0}})
-
-/* An empty list of axes stands for the whole tensor. */
 #define SN_ALL_AXES ((sn_axes){0, {0}})
+#endif
 
 /* The number of elements, or -1 if the rank or a size is invalid or past the limit of 2^46 elements. */
 SN_API int64_t sn_shape_count(sn_shape shape);

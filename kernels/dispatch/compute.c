@@ -102,6 +102,7 @@ void sn__op_describe(const sn__op *op, sn__slice *slice) {
                          length ? " " : "", i == op->input_count ? "-> " : "", sn_dtype_name(operand->dtype),
                          operand->shape.rank ? sn__shape_text(&operand->shape).text : "");
   }
+  if (op->bytes > 0) slice->bytes = (float)op->bytes;
 }
 
 static void describe(const sn__job *job, sn__slice *slice) {

@@ -36,7 +36,9 @@ enum {
   SN__OP_UNFOLDED = 1 << 6,
   /* `expand` looks at types, ranks and constants, and at no other size. So a model with open sizes expands
    * the op once, where passes see the parts, and not again for each binding. */
-  SN__OP_ANY_SIZE = 1 << 7
+  SN__OP_ANY_SIZE = 1 << 7,
+  /* A product or a recurrence. It runs with denormals flushed, as they are slow on many CPUs. */
+  SN__OP_IS_PRODUCT = 1 << 8
 };
 
 #define SN__BIT(index) (1U << (index))
@@ -129,6 +131,7 @@ struct sn__op {
   int64_t scratch_bytes;   /* for each tile alone: 64-byte aligned, and not cleared */
   int64_t workspace_bytes; /* shared by all tiles and stages of one run: 64-byte aligned, and not cleared */
   double flops;            /* for the profile */
+  double bytes;            /* for the profile, where the op does not touch each operand once */
   bool takes_pitch;        /* `run` honours `pitch`, so that a model can aim it at part of a concat */
 
   /* Elements between the starts of result 0's rows along its last axis. Read it in `run`: it is the length of

@@ -121,7 +121,10 @@ static void read_node(sn__reader *reader, sn__bytes message, int depth, sn__onnx
     }
   }
   while (node->input_count > 0 && !node->inputs[node->input_count - 1].text[0]) node->input_count--;
-  while (node->output_count > 0 && !node->outputs[node->output_count - 1].text[0]) node->output_count--;
+  /* The number of a Split's outputs is the number of its parts, whether or not they are named. */
+  const bool counts_outputs = strcmp(node->op_type, "Split") == 0;
+  while (!counts_outputs && node->output_count > 0 && !node->outputs[node->output_count - 1].text[0])
+    node->output_count--;
   node->own_input_count = node->input_count;
   if (!node->name[0] && node->output_count > 0) node->name = node->outputs[0].text;
 }
@@ -194,6 +197,20 @@ static sn__onnx_graph *read_graph(sn__reader *reader, sn__bytes message, int dep
   return graph;
 }
 
+static void read_metadata(sn__reader *reader, sn__bytes file) {
+  enum { METADATA = 14, KEY = 1, VALUE = 2 };
+  sn_model_info *info = &reader->document->info;
+  const char **keys = make_room(reader, file, METADATA, sizeof *keys, SN__MAX_NODES, "metadata entries");
+  const char **values = make_room(reader, file, METADATA, sizeof *values, SN__MAX_NODES, "metadata entries");
+  for (sn__field field; sn__reader_field(reader, &file, &field);) {
+    if (field.number != METADATA) continue;
+    keys[info->metadata_count] = find_string(reader, field.bytes, KEY);
+    values[info->metadata_count++] = find_string(reader, field.bytes, VALUE);
+  }
+  info->metadata_keys = keys;
+  info->metadata_values = values;
+}
+
 void sn__read_model(sn__reader *reader, sn__bytes file) {
   enum { PRODUCER_NAME = 2, GRAPH = 7, OPSET_IMPORT = 8, DOMAIN = 1, VERSION = 2 };
   sn__onnx_document *document = reader->document;
@@ -204,6 +221,7 @@ void sn__read_model(sn__reader *reader, sn__bytes file) {
     sn__reader_fail(reader, SN_ERROR_FORMAT,
                     "the file names no opset: it is truncated, or older than ONNX 1.0");
   document->info.producer = find_string(reader, file, PRODUCER_NAME);
+  read_metadata(reader, file);
   for (sn__field field; sn__reader_field(reader, &file, &field);) {
     const char *domain = field.number == OPSET_IMPORT ? find_string(reader, field.bytes, DOMAIN) : "none";
     if (domain[0] && strcmp(domain, "ai.onnx") != 0) continue;

@@ -20,6 +20,7 @@ static const struct {
     {"layout", sn__pass_layout},
     {"pads", sn__pass_pads}, /* again, for those that a transpose had kept from their convolution */
     {"epilogue", sn__pass_epilogue},
+    {"quantised", sn__pass_quantised},
     {"simplify", sn__pass_simplify},
     {"prologue", sn__pass_prologue},
     {"chains", sn__pass_chains},
