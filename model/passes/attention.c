@@ -2,9 +2,10 @@
 #include "kernels/ops/linear/linear.h"
 #include "kernels/ops/movement/movement.h"
 #include "kernels/ops/norm/norm.h"
+#include "kernels/ops/transformer/transformer.h"
 #include "model/passes/match.h"
 
-enum { RANK = 4, TOKENS = 2, FEATURES = 3, RESULT = 3 };
+enum { RANK = 4, TOKENS = 2, FEATURES = 3 };
 
 /* The node, if it is a bare product of two batches of matrices. */
 static const sn__node *as_product(const sn__node *node) {
@@ -34,14 +35,17 @@ static sn_tensor *match_attention(sn__graph *graph, const sn__node *weighting) {
   if (!over || over->logarithm || (over->axis != -1 && over->axis != RANK - 1)) return NULL;
   const sn__node *masking = sn__as_binary(sn__sole_producer(graph, softmax->in[0], NULL), SN_BINARY_ADD);
   for (int side = 0; side <= (masking != NULL); side++) {
-    sn__attention_params params = {{{0, 1, 2, 3}, {0, 1, FEATURES, TOKENS}, {0, 1, 2, 3}, {0, 1, 2, 3}}, 1};
+    sn__attention_params params = sn__plain_attention(sn__heads_first());
+    params.operands[SN__ATTENTION_K] = (sn__head_layout){.axes = {0, 1, FEATURES, TOKENS}};
+    params.scale = 1;
     sn_tensor *scores = sn__unscaled(graph, masking ? masking->in[side] : softmax->in[0], &params.scale);
     const sn__node *product = as_product(sn__sole_producer(graph, scores, NULL));
     if (!product || !sn__shape_equal(&scores->shape, &softmax->in[0]->shape)) continue;
-    sn_tensor *in[] = {product->in[0], product->in[1], weighting->in[1], masking ? masking->in[!side] : NULL};
+    sn_tensor *in[SN__ATTENTION_INPUTS] = {product->in[0], product->in[1], weighting->in[1],
+                                           masking ? masking->in[!side] : NULL};
     for (int i = SN__ATTENTION_Q; i <= SN__ATTENTION_V; i++) {
       if (i != SN__ATTENTION_V) in[i] = sn__unscaled(graph, in[i], &params.scale);
-      in[i] = untransposed(graph, in[i], params.axes[i], i == SN__ATTENTION_Q);
+      in[i] = untransposed(graph, in[i], params.operands[i].axes, i == SN__ATTENTION_Q);
     }
     return sn__submit(&graph->scope, &sn__attention_class, &params, sizeof params, in, SN__ATTENTION_INPUTS);
   }
@@ -51,12 +55,12 @@ static sn_tensor *match_attention(sn__graph *graph, const sn__node *weighting) {
 static sn_tensor *match_merging_of_heads(sn__graph *graph, const sn__node *transpose) {
   const sn__node *attention = sn__sole_producer(graph, transpose->in[0], &sn__attention_class);
   const sn_axes *perm = transpose->op->params;
-  if (!attention || perm->axes[FEATURES] != FEATURES) return NULL;
+  if (!attention || perm->count != RANK || perm->axes[FEATURES] != FEATURES) return NULL;
   const sn__attention_params *before = attention->op->params;
   sn__attention_params params = *before;
   for (int role = 0; role < RANK; role++)
     for (int axis = 0; axis < RANK; axis++)
-      if (perm->axes[axis] == before->axes[RESULT][role]) params.axes[RESULT][role] = axis;
+      if (perm->axes[axis] == before->result.axes[role]) params.result.axes[role] = axis;
   return sn__graph_resubmit(graph, attention, &params, NULL);
 }
 

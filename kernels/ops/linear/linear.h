@@ -28,17 +28,4 @@ typedef struct sn__matmul_params {
 
 extern const sn__op_class sn__matmul_class;
 
-/* sn_attention. It always has all four inputs, and the mask may be NULL. */
-enum { SN__ATTENTION_Q, SN__ATTENTION_K, SN__ATTENTION_V, SN__ATTENTION_MASK, SN__ATTENTION_INPUTS };
-
-typedef struct sn__attention_params {
-  /* For q, k, v and then the result: which of its four axes is the batch, the heads, the tokens and the
-   * features. So heads first is {0, 1, 2, 3}, tokens first is {0, 2, 1, 3}, and a transpose of an operand can
-   * be folded in. The features of q and of the result must be the last axis. */
-  int axes[4][4];
-  double scale; /* 0 for the default */
-} sn__attention_params;
-
-extern const sn__op_class sn__attention_class;
-
 #endif

@@ -57,6 +57,51 @@ static void import_layer_norm(sn__import *node) {
   if (params.rms) node->out[0] = as_type(node, node->out[0], sn_tensor_dtype(node->in[1]));
 }
 
+/* ONNX Runtime's. The sums are ops of their own, which the passes move into the product before them. */
+static void import_skip_norm(sn__import *node) {
+  const sn__layer_norm_params params = {-1, node->row->code, sn__attr_float(node, "epsilon", 1e-12F)};
+  sn_tensor *offset = params.rms ? NULL : node->in[3], *bias = node->in[params.rms ? 3 : 4];
+  sn_tensor *sum =
+      sn_add(node->scope, bias ? sn_add(node->scope, node->in[0], bias) : node->in[0], node->in[1]);
+  const int count = sn__import_wants(node, 1) || sn__import_wants(node, 2) ? 3 : 1;
+  sn__submit_many(node->scope, &sn__layer_norm_class, &params, sizeof params,
+                  SN__INPUTS(sum, node->in[2], offset, NULL), node->out, count);
+  node->out[3] = sum;
+}
+
+/* ONNX Runtime's first layer of BERT. Output 1 counts the tokens of each sentence. */
+static void import_embedding_norm(sn__import *node) {
+  enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, GAMMA, BETA, MASK, POSITION_IDS };
+  sn_scope *scope = node->scope;
+  sn_tensor *const *in = node->in;
+  const sn_shape ids = sn_tensor_shape(in[IDS]);
+  if (ids.rank != 2 || !in[WORDS] || !in[POSITIONS] || !in[SEGMENT_IDS] != !in[SEGMENTS]) {
+    sn__import_reject(node, SN_ERROR_FORMAT, "it needs a matrix of ids, and a table for each kind of id");
+    return;
+  }
+  sn_tensor *positions = in[POSITION_IDS] ? sn_gather(scope, in[POSITIONS], in[POSITION_IDS], 0)
+                                          : sn_slice(scope, in[POSITIONS], 0, 0, ids.dims[1]);
+  sn_tensor *sum = sn_add(scope, sn_gather(scope, in[WORDS], in[IDS], 0), positions);
+  if (in[SEGMENTS]) sum = sn_add(scope, sum, sn_gather(scope, in[SEGMENTS], in[SEGMENT_IDS], 0));
+  const sn__layer_norm_params params = {.axis = -1, .epsilon = sn__attr_float(node, "epsilon", 1e-12F)};
+  node->out[0] = sn__submit(scope, &sn__layer_norm_class, &params, sizeof params,
+                            SN__INPUTS(sum, in[GAMMA], in[BETA], NULL));
+  node->out[1] = in[MASK] ? sn_reduce_sum(scope, in[MASK], SN_AXES(1), false)
+                          : sn_fill(scope, SN_I32, SN_SHAPE(ids.dims[0]), 0);
+  node->out[2] = sum;
+}
+
+/* ONNX Runtime's RMS norm, whose second output is the inverse of the root. */
+static void import_simplified_norm(sn__import *node) {
+  const sn__layer_norm_params params = {sn__attr_small(node, "axis", -1), true, epsilon_of(node)};
+  sn_tensor *results[3] = {0};
+  sn__submit_many(node->scope, &sn__layer_norm_class, &params, sizeof params,
+                  SN__INPUTS(node->in[0], node->in[1], NULL, NULL), results,
+                  sn__import_wants(node, 1) ? 3 : 1);
+  node->out[0] = as_type(node, results[0], sn_tensor_dtype(node->in[1]));
+  node->out[1] = as_type(node, results[2], stash_type(node));
+}
+
 static sn_tensor *channel_norm(sn__import *node, int64_t groups, int64_t samples, sn_tensor *x,
                                sn_tensor *scale, sn_tensor *bias) {
   sn__channel_norm_params params = {groups, samples, SN_NCHW, epsilon_of(node)};
@@ -175,11 +220,11 @@ static void import_lp(sn__import *node) {
                                  sn__attr_small(node, "axis", -1), NULL);
 }
 
-/* The epsilon is that of the operator's defining function. */
+/* The default epsilon is that of the operator's defining function. */
 static void import_mean_variance(sn__import *node) {
   sn_axes axes = sn__attr_has(node, "axes") ? sn__import_axes(node, "axes", 1) : SN_AXES(0, 2, 3);
-  node->out[0] = sn_mean_variance_normalize(node->scope, node->in[0], axes,
-                                            SN_OPTIONS(sn_normalize_options, .epsilon = 1e-9F));
+  const sn__normalize_params params = {.axes = axes, .epsilon = sn__attr_float(node, "epsilon", 1e-9F)};
+  node->out[0] = sn__submit(node->scope, &sn__mean_variance_class, &params, sizeof params, node->in, 1);
 }
 
 const sn__onnx_op sn__onnx_norm_ops[] = {
@@ -192,13 +237,22 @@ const sn__onnx_op sn__onnx_norm_ops[] = {
     {"Hardmax", 13, 1, 1, import_softmax, "axis", .code = HARDMAX},
     {"InstanceNormalization", 6, 3, 3, import_instance_norm, "epsilon"},
     {"LRN", 1, 1, 1, import_local_response, "alpha beta bias size"},
-    {"LayerNormalization", 17, 2, 3, import_layer_norm, "axis epsilon stash_type=type"},
+    /* ONNX Runtime wrote this, and the simplified one, in ONNX's domain before ONNX had it. */
+    {"LayerNormalization", 1, 2, 3, import_layer_norm, "axis epsilon stash_type=type"},
     {"LogSoftmax", 1, 1, 1, import_softmax, "axis", .code = LOG_SOFTMAX},
     {"LogSoftmax", 13, 1, 1, import_softmax, "axis", .code = LOG_SOFTMAX},
     {"LpNormalization", 1, 1, 1, import_lp, "axis p"},
     {"MeanVarianceNormalization", 9, 1, 1, import_mean_variance, "axes"},
+    {"MeanVarianceNormalization", 29, 1, 1, import_mean_variance, "axes epsilon"},
     {"RMSNormalization", 23, 2, 2, import_layer_norm, "axis epsilon stash_type=type", .code = true},
+    {"SimplifiedLayerNormalization", 1, 2, 2, import_simplified_norm, "axis epsilon stash_type=type"},
     {"Softmax", 1, 1, 1, import_softmax, "axis", .code = SOFTMAX},
     {"Softmax", 13, 1, 1, import_softmax, "axis", .code = SOFTMAX},
+
+    {"EmbedLayerNormalization", 1, 1, 9, import_embedding_norm, "epsilon mask_index_type",
+     .domain = SN__ONNX_RUNTIME_DOMAIN},
+    {"SkipLayerNormalization", 1, 3, 5, import_skip_norm, "epsilon", .domain = SN__ONNX_RUNTIME_DOMAIN},
+    {"SkipSimplifiedLayerNormalization", 1, 3, 4, import_skip_norm, "epsilon", .code = true,
+     .domain = SN__ONNX_RUNTIME_DOMAIN},
     {0},
 };

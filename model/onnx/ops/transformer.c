@@ -1,5 +1,425 @@
-#include "model/onnx/import.h"
+/* Attention, rotary embeddings, caches and gated activations: ONNX's own, and then ONNX Runtime's. */
+#include "kernels/ops/transformer/transformer.h"
+#include "model/onnx/ops/window.h"
+
+#include <float.h>
+#include <string.h>
+
+static int64_t head_count(sn__import *node, const char *name) {
+  const int64_t heads = sn__attr_int(node, name, 0);
+  if (heads >= 1 && heads <= INT32_MAX) return heads;
+  sn__import_reject(node, SN_ERROR_ARGUMENT, "%s should be 1 or more and is %" PRId64, name, heads);
+  return 1;
+}
+
+/* [batch, tokens, heads * features], with the heads that an attribute counts; or else heads first. */
+static sn__head_layout layout_of(sn__import *node, const sn_tensor *x, const char *heads) {
+  return sn__rank_of(x) == 3 ? sn__tokens_first(head_count(node, heads)) : sn__heads_first();
+}
+
+static bool refuse_input(sn__import *node, int index, const char *name) {
+  const bool is_given = index < node->input_count && node->in[index];
+  if (is_given) sn__import_reject(node, SN_ERROR_UNSUPPORTED, "its input %s is not supported", name);
+  return is_given;
+}
+
+static void refuse_attribute(sn__import *node, const char *name) {
+  if (sn__attr_int(node, name, 0)) sn__import_reject(node, SN_ERROR_UNSUPPORTED, "%s is not supported", name);
+}
+
+/* A call of the attention class, while it is put together. */
+typedef struct attention {
+  sn__attention_params params;
+  sn_tensor *in[SN__ATTENTION_INPUTS];
+} attention;
+
+/* Output 0 is the result, and the scores go to output `scores` if the node wants that. */
+static void attend(sn__import *node, const attention *a, int scores) {
+  sn_tensor *results[2] = {0};
+  sn__submit_many(node->scope, &sn__attention_class, &a->params, sizeof a->params, a->in,
+                  SN__ATTENTION_INPUTS, results, sn__import_wants(node, scores) ? 2 : 1);
+  node->out[0] = results[0];
+  if (results[1]) node->out[scores] = results[1];
+}
+
+/* Puts the attention's keys and values after their pasts, which may be NULL, and has it read the results. */
+static void add_to_past(sn__import *node, attention *a, sn_tensor *past_key, sn_tensor *past_value) {
+  sn_tensor **k = &a->in[SN__ATTENTION_K], **v = &a->in[SN__ATTENTION_V];
+  sn__head_layout *layouts = a->params.operands;
+  if (layouts[SN__ATTENTION_K].parts) {
+    const sn__present_params params = {.heads = 1, .kv_heads = layouts[SN__ATTENTION_K].parts};
+    sn_tensor *in[SN__PRESENT_INPUTS] = {NULL, *k, *v, past_key, past_value};
+    sn__submit_many(node->scope, &sn__present_class, &params, sizeof params, in, SN__PRESENT_INPUTS, k, 2);
+  } else if (past_key || past_value) {
+    *k = sn_cache_append(node->scope, past_key, *k, SN__TOKENS);
+    *v = sn_cache_append(node->scope, past_value, *v, SN__TOKENS);
+  }
+  layouts[SN__ATTENTION_K] = layouts[SN__ATTENTION_V] = sn__heads_first();
+}
+
+/* The same, if there is a past or the node wants outputs 1 and 2, which are the results. */
+static void make_present(sn__import *node, attention *a, sn_tensor *past_key, sn_tensor *past_value) {
+  if (!past_key != !past_value)
+    sn__import_reject(node, SN_ERROR_ARGUMENT, "it needs both past_key and past_value, or neither");
+  if (!past_key && !sn__import_wants(node, 1) && !sn__import_wants(node, 2)) return;
+  add_to_past(node, a, past_key, past_value);
+  node->out[1] = a->in[SN__ATTENTION_K];
+  node->out[2] = a->in[SN__ATTENTION_V];
+}
+
+/* The softmax is in f32 whatever softmax_precision says, which is at least as precise as the result. */
+static void import_attention(sn__import *node) {
+  enum { Q, K, V, MASK, PAST_KEY, PAST_VALUE, LENGTHS };
+  sn_tensor *const *in = node->in;
+  attention a = {sn__plain_attention(layout_of(node, in[Q], "q_num_heads")),
+                 {in[Q], in[K], in[V], in[MASK], [SN__ATTENTION_LENGTHS] = in[LENGTHS]}};
+  a.params.operands[K] = a.params.operands[V] = layout_of(node, in[K], "kv_num_heads");
+  a.params.scale = sn__attr_float(node, "scale", 0);
+  a.params.softcap = sn__attr_float(node, "softcap", 0);
+  a.params.mask_may_be_short = true;
+  a.params.zeroed = SN__ZERO_HIDDEN_ROWS;
+  a.params.before = sn__attr_int(node, "left_window_size", -1);
+  a.params.after = sn__attr_int(node, "is_causal", 0) ? 0 : sn__attr_int(node, "right_window_size", -1);
+  a.params.place = in[PAST_KEY]  ? SN__QUERIES_AT_NEW_KEYS
+                   : in[LENGTHS] ? SN__QUERIES_LAST
+                                 : SN__QUERIES_FIRST;
+  if (in[PAST_KEY]) a.in[SN__ATTENTION_NEW_KEYS] = in[K];
+  if (in[MASK] && sn__dtype_in(sn_tensor_dtype(in[MASK]), SN__INTEGERS))
+    a.in[SN__ATTENTION_MASK] = sn_cast(node->scope, in[MASK], SN_F32);
+  const int64_t mode = sn__attr_int(node, "qk_matmul_output_mode", 0);
+  if (mode < SN__SCORES_SCALED || mode > SN__SCORES_WEIGHED)
+    sn__import_reject(node, SN_ERROR_ARGUMENT, "qk_matmul_output_mode is %" PRId64 ", and not 0 to 3", mode);
+  else
+    a.params.scores = (sn__scores_stage)mode;
+  make_present(node, &a, in[PAST_KEY], in[PAST_VALUE]);
+  attend(node, &a, 3);
+  const sn_dtype dtype = sn_tensor_dtype(in[Q]);
+  for (int i = 0; i <= 3 && sn_tensor_dtype(in[V]) != dtype; i += 3)
+    if (node->out[i]) node->out[i] = sn_cast(node->scope, node->out[i], dtype);
+}
+
+static sn__rotary_params read_rotation(sn__import *node) {
+  const int64_t features = sn__attr_int(node, "rotary_embedding_dim", 0);
+  if (features < 0) sn__import_reject(node, SN_ERROR_ARGUMENT, "rotary_embedding_dim is %" PRId64, features);
+  return (sn__rotary_params){.features = features, .interleaved = sn__attr_int(node, "interleaved", 0) != 0};
+}
+
+static void import_rotary(sn__import *node) {
+  sn__rotary_params params = read_rotation(node);
+  params.layout = layout_of(node, node->in[0], "num_heads");
+  node->out[0] =
+      sn__submit(node->scope, &sn__rotary_class, &params, sizeof params, node->in, SN__ROTARY_INPUTS);
+}
+
+static void import_tensor_scatter(sn__import *node) {
+  node->out[0] =
+      sn_cache_write(node->scope, node->in[0], node->in[1], node->in[2], sn__attr_small(node, "axis", -2),
+                     sn__attr_choice(node, "mode", "linear|circular") != 0);
+}
+
+static void import_gated_unit(sn__import *node) {
+  sn_unary_op code = (sn_unary_op)node->row->code;
+  if (sn__attr_choice(node, "approximate", "none|tanh")) code = SN_UNARY_GELU_TANH;
+  sn_tensor *gate = sn_unary(node->scope, code, node->in[0], sn__attr_float(node, "alpha", 1), 0);
+  node->out[0] = sn_mul(node->scope, gate, node->in[1]);
+}
+
+/* ONNX Runtime's */
+
+static void import_runtime_rotary(sn__import *node) {
+  sn__rotary_params params = read_rotation(node);
+  const bool infers_heads = sn__rank_of(node->in[0]) == 3 && sn__attr_int(node, "num_heads", 0) == 0;
+  params.layout = infers_heads ? sn__tokens_first(-1) : layout_of(node, node->in[0], "num_heads");
+  params.one_position_starts = true;
+  refuse_attribute(node, "is_packed_batching");
+  if (sn__attr_float(node, "scale", 1) != 1)
+    sn__import_reject(node, SN_ERROR_UNSUPPORTED, "scale is not supported");
+  node->out[0] = sn__submit(node->scope, &sn__rotary_class, &params, sizeof params,
+                            SN__INPUTS(node->in[0], node->in[2], node->in[3], node->in[1]));
+}
+
+/* GroupQueryAttention's inputs. Those up to the positions are in the order of the present class's. */
+enum { GROUP_BIAS = SN__PRESENT_INPUTS, GROUP_SINKS, GROUP_UNSUPPORTED };
+
+static bool make_group_present(sn__import *node, const sn__present_params *params, sn_tensor *results[3]) {
+  static const char *const unsupported[] = {"k_scale", "v_scale", "q_norm_weight", "k_norm_weight",
+                                            "query_seqlens"};
+  for (size_t i = 0; i < sizeof unsupported / sizeof unsupported[0]; i++)
+    if (refuse_input(node, GROUP_UNSUPPORTED + (int)i, unsupported[i])) return false;
+  refuse_attribute(node, "sliding_window_cache");
+  sn_tensor *in[SN__PRESENT_INPUTS];
+  memcpy(in, node->in, sizeof in);
+  if (!in[SN__PRESENT_LAST_PLACES] || !in[SN__PRESENT_TOTAL])
+    sn__import_reject(node, SN_ERROR_FORMAT, "it lacks seqlens_k or total_sequence_length");
+  if (!sn__attr_int(node, "do_rotary", 0))
+    in[SN__PRESENT_COS] = in[SN__PRESENT_SIN] = in[SN__PRESENT_POSITIONS] = NULL;
+  else if (!in[SN__PRESENT_COS] || !in[SN__PRESENT_SIN])
+    sn__import_reject(node, SN_ERROR_FORMAT, "do_rotary needs cos_cache and sin_cache");
+  return sn__submit_many(node->scope, &sn__present_class, params, sizeof *params, in, SN__PRESENT_INPUTS,
+                         results, 3);
+}
+
+static void import_group_query_attention(sn__import *node) {
+  const sn__present_params heads = {.heads = head_count(node, "num_heads"),
+                                    .kv_heads = head_count(node, "kv_num_heads"),
+                                    .interleaved = sn__attr_int(node, "rotary_interleaved", 0) != 0};
+  sn_tensor *present[3];
+  if (!make_group_present(node, &heads, present)) return;
+  attention a = {sn__plain_attention(sn__tokens_first(heads.heads)),
+                 {present[2], present[0], present[1],
+                  node->in[GROUP_BIAS], [SN__ATTENTION_LENGTHS] = node->in[SN__PRESENT_LAST_PLACES],
+                  [SN__ATTENTION_SINKS] = node->in[GROUP_SINKS]}};
+  if (!node->in[GROUP_SINKS] && sn__attr_int(node, "smooth_softmax", 0) == 1)
+    a.in[SN__ATTENTION_SINKS] = sn_scalar(node->scope, SN_F32, 0);
+  const int64_t window = sn__attr_int(node, "local_window_size", -1);
+  a.params.operands[SN__ATTENTION_K] = a.params.operands[SN__ATTENTION_V] = sn__heads_first();
+  a.params.scale = sn__attr_float(node, "scale", 0);
+  a.params.softcap = sn__attr_float(node, "softcap", 0);
+  a.params.mask_may_be_short = true;
+  a.params.before = window > 0 ? window - 1 : -1;
+  a.params.after = sn__attr_int(node, "causal", 1) ? 0 : -1;
+  a.params.place = SN__QUERIES_AFTER_PAST;
+  a.params.zeroed = SN__ZERO_HIDDEN_ROWS;
+  a.params.scores = sn__attr_int(node, "qk_output", 0) == 2 ? SN__SCORES_WEIGHED : SN__SCORES_MASKED;
+  node->out[1] = present[0];
+  node->out[2] = present[1];
+  attend(node, &a, 3);
+}
+
+/* What MultiHeadAttention and Attention share. Their key mask is lengths, or else integers whose 0 adds a
+ * large negative number to a key's score. */
+static attention begin_multi_head(sn__import *node, sn_tensor *key_mask, sn_tensor *bias) {
+  sn_scope *scope = node->scope;
+  attention a = {sn__plain_attention(sn__tokens_first(head_count(node, "num_heads"))),
+                 {[SN__ATTENTION_MASK] = bias}};
+  a.params.scale = sn__attr_float(node, "scale", 0);
+  a.params.after = sn__attr_int(node, "unidirectional", 0) ? 0 : -1;
+  a.params.zeroed = SN__ZERO_HIDDEN_ROWS;
+  a.params.scores = SN__SCORES_MASKED;
+  a.params.lengths_may_have_starts = true;
+  const int rank = sn__rank_of(key_mask);
+  if (rank == 1) {
+    a.in[SN__ATTENTION_LENGTHS] = key_mask;
+  } else if (rank == 2 || rank == 3) {
+    sn_tensor *kept = sn_binary_scalar(scope, SN_BINARY_GREATER, key_mask, 0);
+    sn_tensor *filter = sn_scalar(scope, SN_F32, sn__attr_float(node, "mask_filter_value", -10000));
+    sn_tensor *terms = sn_where(scope, kept, sn_scalar(scope, SN_F32, 0), filter);
+    a.in[SN__ATTENTION_SECOND_MASK] = sn_unsqueeze(scope, terms, rank == 2 ? SN_AXES(1, 2) : SN_AXES(1));
+  } else if (key_mask) {
+    sn__import_reject(node, SN_ERROR_UNSUPPORTED, "a key mask of rank %d is not supported", rank);
+  }
+  return a;
+}
+
+static void place_after_past(attention *a) {
+  a->params.place = SN__QUERIES_AT_NEW_KEYS;
+  a->in[SN__ATTENTION_NEW_KEYS] = a->in[SN__ATTENTION_K];
+}
+
+static sn_tensor *part_of(sn__import *node, sn_tensor *packed, int axis, int index) {
+  return sn_gather(node->scope, packed, sn_scalar(node->scope, SN_I64, index), axis);
+}
+
+/* Takes q, k or v out of [batch, tokens, heads, parts, features]. */
+static sn_tensor *unpacked(sn__import *node, sn_tensor *packed, int index) {
+  const sn_shape shape = sn_tensor_shape(packed);
+  return sn_reshape(node->scope, part_of(node, packed, 3, index),
+                    SN_SHAPE(shape.dims[0], shape.dims[1], shape.dims[2] * shape.dims[4]));
+}
+
+/* The bias has a part for each of q, k and v. Keys and values with their heads first have theirs already. */
+static void add_biases(sn__import *node, attention *a, sn_tensor *bias) {
+  if (sn__rank_of(a->in[SN__ATTENTION_Q]) != 3) return;
+  const int64_t hidden = sn_tensor_shape(a->in[SN__ATTENTION_Q]).dims[2];
+  for (int i = SN__ATTENTION_Q; i <= SN__ATTENTION_V && sn__rank_of(a->in[i]) == 3; i++) {
+    sn_tensor *part =
+        sn_slice(node->scope, bias, 0, i * hidden, i == SN__ATTENTION_V ? INT64_MAX : (i + 1) * hidden);
+    a->in[i] = sn_add(node->scope, a->in[i], part);
+  }
+}
+
+static void import_multi_head_attention(sn__import *node) {
+  enum { Q, K, V, BIAS, KEY_MASK, ATTENTION_BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH, BEAMS };
+  sn_tensor *const *in = node->in;
+  if (refuse_input(node, PAST_LENGTH, "past_sequence_length") ||
+      refuse_input(node, BEAMS, "cache_indirection"))
+    return;
+  attention a = begin_multi_head(node, in[KEY_MASK], in[ATTENTION_BIAS]);
+  for (int i = Q; i <= V; i++) {
+    if (sn__rank_of(in[Q]) == 5)
+      a.in[i] = unpacked(node, in[Q], i);
+    else
+      a.in[i] = i > Q && sn__rank_of(in[K]) == 5 ? unpacked(node, in[K], i - K) : in[i];
+  }
+  if (!a.in[K] || !a.in[V]) sn__import_reject(node, SN_ERROR_FORMAT, "it lacks its key or its value");
+  if (in[BIAS]) add_biases(node, &a, in[BIAS]);
+  a.params.operands[K] = a.params.operands[V] = layout_of(node, a.in[K], "num_heads");
+  if (in[PAST_KEY]) place_after_past(&a);
+  make_present(node, &a, in[PAST_KEY], in[PAST_VALUE]);
+  attend(node, &a, 3);
+}
+
+/* The weights and the bias have the columns of q, k and v side by side. */
+static void project(sn__import *node, attention *a, sn_tensor *x, sn_tensor *weights, sn_tensor *bias) {
+  const sn_shape shape = sn_tensor_shape(weights);
+  const int64_t columns = shape.rank == 2 ? shape.dims[1] : 0;
+  int64_t sizes[3] = {columns / 3, columns / 3, columns / 3};
+  sn__attr_ints(node, "qkv_hidden_sizes", sizes, 3);
+  sn_tensor *parts[3] = {0}, *biases[3] = {0};
+  sn_split(node->scope, weights, 1, sizes, parts, 3);
+  if (bias) sn_split(node->scope, bias, 0, sizes, biases, 3);
+  for (int i = SN__ATTENTION_Q; i <= SN__ATTENTION_V; i++)
+    a->in[i] = sn_dense(node->scope, x, parts[i], biases[i], NULL);
+}
+
+/* Its past and its present are each the keys and the values, stacked. */
+static void import_projected_attention(sn__import *node) {
+  enum { X, WEIGHTS, BIAS, KEY_MASK, PAST, ATTENTION_BIAS, PAST_LENGTH };
+  sn_tensor *const *in = node->in;
+  if (refuse_input(node, PAST_LENGTH, "past_sequence_length")) return;
+  refuse_attribute(node, "do_rotary");
+  refuse_attribute(node, "past_present_share_buffer");
+  attention a = begin_multi_head(node, in[KEY_MASK], in[ATTENTION_BIAS]);
+  project(node, &a, in[X], in[WEIGHTS], in[BIAS]);
+  if (in[PAST]) {
+    place_after_past(&a);
+    add_to_past(node, &a, part_of(node, in[PAST], 0, 0), part_of(node, in[PAST], 0, 1));
+  } else if (sn__import_wants(node, 1)) {
+    add_to_past(node, &a, NULL, NULL);
+  }
+  if (sn__import_wants(node, 1)) {
+    sn_tensor *both[] = {sn_unsqueeze(node->scope, a.in[SN__ATTENTION_K], SN_AXES(0)),
+                         sn_unsqueeze(node->scope, a.in[SN__ATTENTION_V], SN_AXES(0))};
+    node->out[1] = sn_concat(node->scope, both, 2, 0);
+  }
+  node->out[0] =
+      sn__submit(node->scope, &sn__attention_class, &a.params, sizeof a.params, a.in, SN__ATTENTION_INPUTS);
+}
+
+/* The fused operators are spelt out, and the passes fuse them again in Sennet's own way. */
+
+static void import_biased_gelu(sn__import *node) {
+  sn_tensor *x = node->in[1] ? sn_add(node->scope, node->in[0], node->in[1]) : node->in[0];
+  node->out[0] = sn_unary(node->scope, (sn_unary_op)node->row->code, x, 0, 0);
+}
+
+static void import_quick_gelu(sn__import *node) {
+  node->out[0] = sn_unary(node->scope, SN_UNARY_SWISH, node->in[0], sn__attr_float(node, "alpha", 1.702F), 0);
+}
+
+#define ACTIVATIONS                                                                                         \
+  "Relu|Tanh|Sigmoid|Softplus|Softsign|HardSwish|LeakyRelu|ThresholdedRelu|Elu|Celu|Selu|HardSigmoid|Clip|" \
+  "ScaledTanh"
+
+/* The activation that the node names, with ONNX's default parameters. */
+static sn_activation named_activation(sn__import *node) {
+  static const sn_activation activations[] = {{SN_UNARY_RELU},
+                                              {SN_UNARY_TANH},
+                                              {SN_UNARY_SIGMOID},
+                                              {SN_UNARY_SOFTPLUS},
+                                              {SN_UNARY_SOFTSIGN},
+                                              {SN_UNARY_HARD_SWISH},
+                                              {SN_UNARY_LEAKY_RELU, 0.01F},
+                                              {SN_UNARY_THRESHOLDED_RELU, 1},
+                                              {SN_UNARY_ELU, 1},
+                                              {SN_UNARY_CELU, 1},
+                                              {SN_UNARY_SELU, 1.67326319F, 1.05070102F},
+                                              {SN_UNARY_HARD_SIGMOID, 0.2F, 0.5F},
+                                              {SN_UNARY_CLIP, -FLT_MAX, FLT_MAX},
+                                              {SN_UNARY_SCALED_TANH, 1, 1}};
+  if (!sn__attr_has(node, "activation")) return (sn_activation){0};
+  return activations[sn__attr_choice(node, "activation", ACTIVATIONS)];
+}
+
+static void activate(sn__import *node, sn_activation f) {
+  if (f.op) node->out[0] = sn_unary(node->scope, f.op, node->out[0], f.alpha, f.beta);
+}
+
+/* Imports the node as the standard operator whose attributes and first inputs it has. */
+static void import_as(sn__import *node, const sn__onnx_op *table, const char *name) {
+  while (strcmp(table->name, name) != 0) table++;
+  sn__import plain = *node;
+  plain.row = table;
+  table->import(&plain);
+}
+
+static void import_fused_conv(sn__import *node) {
+  sn_activation f = named_activation(node);
+  float parameters[] = {f.alpha, f.beta};
+  sn__attr_floats(node, "activation_params", parameters, 2);
+  import_as(node, sn__onnx_conv_ops, "Conv");
+  if (node->in[3]) node->out[0] = sn_add(node->scope, node->out[0], node->in[3]);
+  activate(node, (sn_activation){f.op, parameters[0], parameters[1]});
+}
+
+static void import_fused_gemm(sn__import *node) {
+  sn_activation f = named_activation(node);
+  f.alpha = sn__attr_float(node, "activation_alpha", f.alpha);
+  f.beta = sn__attr_float(node, f.op == SN_UNARY_SELU ? "activation_gamma" : "activation_beta", f.beta);
+  import_as(node, sn__onnx_linear_ops, "Gemm");
+  activate(node, f);
+}
+
+/* With the attribute, the rows of x are along its first axis, before the batch's. */
+static sn_tensor *batch_first(sn__import *node, sn_tensor *x, const char *attribute) {
+  const int rank = sn__rank_of(x);
+  if (!sn__attr_int(node, attribute, 0) || rank < 3) return x;
+  sn_axes perm = {rank};
+  for (int axis = 0; axis < rank - 2; axis++) perm.axes[axis] = axis + 1;
+  perm.axes[rank - 1] = rank - 1;
+  return sn_transpose(node->scope, x, perm);
+}
+
+static sn_tensor *product_operand(sn__import *node, int index) {
+  sn_tensor *x = batch_first(node, node->in[index], index ? "transBatchB" : "transBatchA");
+  const int rank = sn__rank_of(x);
+  if (!sn__attr_int(node, index ? "transB" : "transA", 0) || rank < 2) return x;
+  sn_axes perm = {rank};
+  for (int axis = 0; axis < rank; axis++) perm.axes[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
+  return sn_transpose(node->scope, x, perm);
+}
+
+static void import_fused_matmul(sn__import *node) {
+  const float alpha = sn__attr_float(node, "alpha", 1);
+  sn_tensor *a = product_operand(node, 0), *b = product_operand(node, 1);
+  node->out[0] = sn_matmul(node->scope, a, b, NULL);
+  if (alpha != 1) node->out[0] = sn_binary_scalar(node->scope, SN_BINARY_MUL, node->out[0], alpha);
+}
+
+#define ATTENTION_ATTRIBUTES \
+  "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"
+#define MULTI_HEAD_ATTRIBUTES "mask_filter_value num_heads scale unidirectional"
+#define RUNTIME .domain = SN__ONNX_RUNTIME_DOMAIN
 
 const sn__onnx_op sn__onnx_transformer_ops[] = {
+    {"Attention", 23, 3, 6, import_attention, ATTENTION_ATTRIBUTES},
+    {"Attention", 24, 3, 7, import_attention, ATTENTION_ATTRIBUTES},
+    {"Attention", 25, 3, 7, import_attention, ATTENTION_ATTRIBUTES " left_window_size right_window_size"},
+    {"GeGLU", 29, 2, 2, import_gated_unit, "approximate=none|tanh", .code = SN_UNARY_GELU},
+    {"RotaryEmbedding", 23, 3, 4, import_rotary, "interleaved num_heads rotary_embedding_dim"},
+    {"SwiGLU", 28, 2, 2, import_gated_unit, "alpha", .code = SN_UNARY_SWISH},
+    {"TensorScatter", 24, 2, 3, import_tensor_scatter, "axis mode=linear|circular"},
+
+    {"Attention", 1, 2, 7, import_projected_attention,
+     MULTI_HEAD_ATTRIBUTES " do_rotary past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim",
+     RUNTIME},
+    {"BiasGelu", 1, 2, 2, import_biased_gelu, "", .code = SN_UNARY_GELU, RUNTIME},
+    {"FastGelu", 1, 1, 2, import_biased_gelu, "", .code = SN_UNARY_GELU_TANH, RUNTIME},
+    {"FusedConv", 1, 2, 4, import_fused_conv,
+     SN__WINDOW_ATTRIBUTES " group activation_params activation=" ACTIVATIONS, RUNTIME},
+    {"FusedGemm", 1, 2, 3, import_fused_gemm,
+     "alpha beta transA transB activation_alpha activation_beta activation_gamma activation=" ACTIVATIONS,
+     RUNTIME},
+    {"FusedMatMul", 1, 2, 2, import_fused_matmul, "alpha transA transB transBatchA transBatchB", RUNTIME},
+    {"Gelu", 1, 1, 1, import_biased_gelu, "", .code = SN_UNARY_GELU, RUNTIME},
+    {"GroupQueryAttention", 1, 1, 17, import_group_query_attention,
+     "causal do_rotary kv_num_heads local_window_size num_heads qk_output rotary_interleaved scale "
+     "smooth_softmax "
+     "softcap sliding_window_cache k_quant_type=NONE v_quant_type=NONE kv_cache_bit_width qk_norm_epsilon",
+     RUNTIME},
+    {"MultiHeadAttention", 1, 1, 10, import_multi_head_attention, MULTI_HEAD_ATTRIBUTES, RUNTIME},
+    {"QuickGelu", 1, 1, 1, import_quick_gelu, "alpha", RUNTIME},
+    {"RotaryEmbedding", 1, 4, 4, import_runtime_rotary,
+     "interleaved is_packed_batching num_heads rotary_embedding_dim scale", RUNTIME},
     {0},
 };
