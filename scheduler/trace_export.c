@@ -3,9 +3,11 @@
 #include "scheduler/trace.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -166,27 +168,95 @@ static void write_graph(output *out) {
   fputs("}\n", out->file);
 }
 
-/* Writes beside the file and renames, unless it is a device or a pipe, which renaming would replace. */
+/* A regular file is written beside its place and then renamed, so that it appears whole. Anything else is
+ * written directly, since renaming would replace the device, pipe or link itself. */
+typedef struct destination {
+  char target[PATH_MAX];       /* where the path's links end */
+  char partial[PATH_MAX + 48]; /* empty when writing directly */
+} destination;
+
+static char *last_name(char *path) {
+  char *slash = strrchr(path, '/');
+  return slash ? slash + 1 : path;
+}
+
+/* The descriptor that a link such as /proc/self/fd/1 stands for, or -1. */
+static int descriptor_behind(char *link) {
+  char *name = last_name(link), *end;
+  long number = strtol(name, &end, 10);
+  struct stat linked, held;
+  if (end == name || *end || number < 0 || number > INT_MAX) return -1;
+  if (stat(link, &linked) != 0 || fstat((int)number, &held) != 0) return -1;
+  return linked.st_dev == held.st_dev && linked.st_ino == held.st_ino ? (int)number : -1;
+}
+
+/* Follows links to their end, where nothing need be yet, or to one of the process's descriptors. */
+static bool follow_links(const char *path, char *target, int *descriptor) {
+  enum { MOST_LINKS = 40 }; /* as in the kernel */
+  char link[PATH_MAX], *name = target;
+  for (int depth = 0; depth <= MOST_LINKS; depth++) {
+    size_t room = PATH_MAX - (size_t)(name - target);
+    if ((size_t)snprintf(name, room, "%s", path) >= room) {
+      errno = ENAMETOOLONG;
+      return false;
+    }
+    ssize_t length = readlink(target, link, sizeof link - 1);
+    if (length < 0) return true;
+    *descriptor = descriptor_behind(target);
+    if (*descriptor >= 0) return true;
+    link[length] = '\0';
+    name = link[0] == '/' ? target : last_name(target);
+    path = link;
+  }
+  errno = ELOOP;
+  return false;
+}
+
+/* Returns a descriptor, or -1 with errno set. */
+static int open_destination(const char *path, destination *to) {
+  static _Atomic unsigned saves;
+  int descriptor = -1;
+  if (!follow_links(path, to->target, &descriptor)) return -1;
+  /* Opening /dev/stdout afresh would write over what the process has sent to a file there. */
+  if (descriptor >= 0) return fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+  struct stat old;
+  bool exists = stat(path, &old) == 0;
+  if (exists && !S_ISREG(old.st_mode)) return open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+  if (exists && access(path, W_OK) != 0) return -1;
+  snprintf(to->partial, sizeof to->partial, "%.*s.sennet-trace-%ld-%u.part",
+           (int)(last_name(to->target) - to->target), to->target, (long)getpid(), saves++);
+  descriptor = open(to->partial, O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, 0666);
+  if (descriptor < 0) to->partial[0] = '\0';
+  if (descriptor >= 0 && exists) fchmod(descriptor, old.st_mode & 0777);
+  return descriptor;
+}
+
+/* Closes the descriptor, and returns 0 or the cause of a failure. */
+static int write_to(int descriptor, output *out, void (*write)(output *)) {
+  out->file = fdopen(descriptor, "w");
+  if (!out->file) {
+    int cause = errno;
+    close(descriptor);
+    return cause;
+  }
+  write(out);
+  int cause = ferror(out->file) ? errno : 0;
+  return fclose(out->file) == 0 ? cause : errno;
+}
+
 static sn_status save(sn__trace *trace, output *out, void (*write)(output *), const char *path,
                       sn_error *error) {
-  static _Atomic unsigned saves;
-  struct stat existing;
-  char partial[PATH_MAX + 32];
   if (!path) return sn__error(error, SN_ERROR_ARGUMENT, "the trace's path is NULL");
   if (!sn__trace_copy(trace, &out->events)) return sn__failure_report(&sn__out_of_memory, error);
-  bool direct = stat(path, &existing) == 0 && !S_ISREG(existing.st_mode);
-  snprintf(partial, sizeof partial, "%s.%ld-%u.part", path, (long)getpid(), saves++);
-  bool written = (out->file = fopen(direct ? path : partial, direct ? "we" : "wxe")) != NULL;
-  if (written) {
-    write(out);
-    written = !ferror(out->file);
-    written = fclose(out->file) == 0 && written && (direct || rename(partial, path) == 0);
-  }
-  int cause = uv_translate_sys_error(errno);
+  destination to = {.partial = ""};
+  int descriptor = open_destination(path, &to);
+  int cause = descriptor < 0 ? errno : write_to(descriptor, out, write);
+  if (cause == 0 && to.partial[0] && rename(to.partial, to.target) != 0) cause = errno;
   sn__free(out->events.items);
-  if (written) return SN_OK;
-  if (!direct) unlink(partial);
-  return sn__error(error, SN_ERROR_IO, "cannot write %s: %s", path, uv_strerror(cause));
+  if (cause == 0) return SN_OK;
+  if (to.partial[0]) unlink(to.partial);
+  return sn__error(error, SN_ERROR_IO, "cannot write %s: %s", path,
+                   uv_strerror(uv_translate_sys_error(cause)));
 }
 
 sn_status sn__trace_save_json(sn__trace *trace, const char *path, sn_error *error) {
