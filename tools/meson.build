@@ -1,16 +1,34 @@
-image_libraries = [
-  dependency('libpng', required: get_option('images')),
-  dependency('libjpeg', required: get_option('images')),
-]
-have_images = image_libraries[0].found() and image_libraries[1].found()
+# A feature is on if all of its libraries are found.
+command_args = []
+command_libraries = []
+command_lacks = []
+foreach feature, names : {
+  'images': ['libpng', 'libjpeg'],
+  'archives': ['minizip'],
+  'audio': ['sndfile', 'samplerate'],
+}
+  found = []
+  foreach name : names
+    candidate = dependency(name, required: get_option(feature), include_type: 'system')
+    found += candidate.found() ? [candidate] : []
+  endforeach
+  if found.length() == names.length()
+    command_args += '-DHAVE_' + feature.to_upper()
+    command_libraries += found
+  else
+    command_lacks += feature
+  endif
+endforeach
 
-# The command is linked statically, so that it runs wherever it is copied.
+# The command has the library linked in, so that it runs from any folder.
 sennet_command = executable(
   'sennet',
-  'cli/arguments.c', 'cli/bench.c', 'cli/check.c', 'cli/decode.c', 'cli/errors.c', 'cli/files.c', 'cli/image.c',
-  'cli/inputs.c', 'cli/inspect.c', 'cli/main.c', 'cli/npy.c', 'cli/profile.c', 'cli/run.c', 'cli/tensors.c',
-  c_args: strict_args + (have_images ? ['-DHAVE_IMAGES'] : []),
-  dependencies: [sennet_static_dep] + (have_images ? image_libraries : []),
+  'cli/arguments.c', 'cli/bench.c', 'cli/check.c', 'cli/contents.c', 'cli/decode.c', 'cli/errors.c', 'cli/feed.c',
+  'cli/files.c', 'cli/image.c', 'cli/inspect.c', 'cli/json.c', 'cli/literal.c', 'cli/main.c', 'cli/many.c',
+  'cli/npy.c', 'cli/npz.c', 'cli/profile.c', 'cli/progress.c', 'cli/report.c', 'cli/run.c', 'cli/sink.c',
+  'cli/sizes.c', 'cli/sound.c', 'cli/sources.c', 'cli/tensors.c',
+  c_args: strict_args + command_args,
+  dependencies: [sennet_static_dep] + command_libraries,
   install: true,
 )
 

@@ -1,11 +1,15 @@
 # These judge the built files from outside. Debian's Python is the one that has its NumPy and Pillow.
 python = find_program('/usr/bin/python3', 'python3', required: false)
 if python.found() and is_variable('sennet_command') and not meson.is_cross_build()
-  environment = {'SENNET': sennet_command.full_path(), 'LIBSENNET': libsennet.get_shared_lib().full_path()}
-  scripts = ['command', 'onnx_cases']
+  environment = {
+    'SENNET': sennet_command.full_path(),
+    'SENNET_LACKS': ' '.join(command_lacks),
+    'LIBSENNET': libsennet.get_shared_lib().full_path(),
+  }
+  scripts = ['command', 'images', 'inputs', 'many', 'onnx_cases', 'outputs']
   # A sanitized library cannot be loaded into Python, nor run under a cap on address space.
   if get_option('b_sanitize') == 'none'
-    scripts += ['layouts', 'limits', 'listings', 'trace']
+    scripts += ['cpp', 'layouts', 'limits', 'listings', 'trace']
   endif
   foreach name : scripts
     test(

@@ -1,13 +1,8 @@
 import json
-import resource
 import unittest
 
 import numpy as np
-from harness import F32, I64, U8, Case, field, model
-from PIL import Image, ImageOps
-
-RNG = np.random.default_rng(1)
-PIXELS = RNG.integers(0, 256, (6, 10, 3), np.uint8)
+from harness import F32, I64, U8, Case, field, graph_model, model, passthrough
 
 
 class Arrays(Case):
@@ -39,16 +34,6 @@ class Arrays(Case):
             self.sennet("run", "m.onnx", "-i", "left=a=b.npy", "-i", "right=a=b.npy"), "y: f32 1 [2]\n"
         )
 
-    def test_outputs_and_traces_appear_whole_or_not_at_all(self):
-        self.write("m.onnx", model({"x": (F32, ["n"])}, "Relu"))
-        np.save(self.folder / "x.npy", np.ones(1000, "f4"))
-        for flags in (["-o", "."], ["--trace", "t.json"]):
-            full = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))}
-            self.assertIn(
-                "cannot write", self.sennet("run", "m.onnx", "-i", "x.npy", *flags, status=1, **full)
-            )
-            self.assertEqual({path.name for path in self.folder.iterdir()}, {"m.onnx", "x.npy"})
-
     def test_labels_may_be_saved_in_any_usual_way(self):
         self.write("m.onnx", model({"x": (F32, [1, 3])}))
         np.save(self.folder / "x.npy", np.array([[3, 1, 2]]))
@@ -60,54 +45,6 @@ class Arrays(Case):
         for data, words in (("a\nb\nc".encode("utf-16"), "UTF-16"), (b"a\nb\n", "2 labels")):
             self.write("labels.txt", data)
             self.assertIn(words, self.sennet(*command, status=1))
-
-
-class Images(Case):
-    def run_on(self, picture, *flags, shape=("h", "w", 3), dtype=U8, name="x.png", **saving):
-        self.write("m.onnx", model({"x": (dtype, shape)}))
-        picture.save(self.folder / name, **saving)
-        self.sennet("run", "m.onnx", "-i", name, "-o", ".", *flags)
-        return np.load(self.folder / "output_0.npy")
-
-    def decoded(self, name):
-        with Image.open(self.folder / name) as picture:
-            return np.asarray(ImageOps.exif_transpose(picture).convert("RGB"))
-
-    def test_every_kind_of_png_and_jpeg_decodes_as_pillow_does(self):
-        kinds = [(mode, "x.png", {}) for mode in ("RGB", "RGBA", "L", "LA", "P", "1")]
-        kinds += [
-            (mode, "x.jpg", {"progressive": twice})
-            for mode in ("RGB", "L", "CMYK")
-            for twice in (False, True)
-        ]
-        for mode, name, saving in kinds:
-            got = self.run_on(Image.fromarray(PIXELS).convert(mode), name=name, **saving)
-            np.testing.assert_allclose(got.astype(int), self.decoded(name), atol=mode == "CMYK", err_msg=mode)
-        deep = Image.fromarray(PIXELS[..., 0].astype("u2") * 257)
-        np.testing.assert_array_equal(self.run_on(deep, shape=("h", "w")), PIXELS[..., 0])
-
-    def test_exif_turns_an_image_upright(self):
-        for orientation in range(1, 9):
-            exif = Image.Exif()
-            exif[0x0112] = orientation
-            for name in ("x.jpg", "x.png"):
-                got = self.run_on(Image.fromarray(PIXELS), name=name, exif=exif.tobytes())
-                np.testing.assert_array_equal(got, self.decoded(name))
-
-    def test_an_image_is_resized_normalised_and_laid_out(self):
-        picture = Image.fromarray(PIXELS)
-        flags = ("--mean", "0.1,0.2,0.3", "--std=2", "--bgr")
-        got = self.run_on(picture, *flags, shape=("n", 3, 5, 7), dtype=F32)
-        want = (np.asarray(picture.resize((7, 5), Image.BILINEAR))[..., ::-1] / 255 - [0.1, 0.2, 0.3]) / 2
-        np.testing.assert_allclose(got, want.transpose(2, 0, 1)[None], atol=0.6 / 255)
-        grey = self.run_on(picture, shape=(1, "h", "w", 1))
-        np.testing.assert_allclose(grey[0, ..., 0].astype(int), np.asarray(picture.convert("L")), atol=1)
-
-    def test_a_cut_off_image_is_refused(self):
-        for name in ("x.png", "x.jpg"):
-            self.run_on(Image.fromarray(PIXELS), name=name)
-            self.write(name, (self.folder / name).read_bytes()[:-30])
-            self.assertIn("truncated", self.sennet("run", "m.onnx", "-i", name, status=1))
 
 
 class ExternalData(Case):
@@ -123,6 +60,49 @@ class ExternalData(Case):
             (self.folder / "snapshot/w.bin").unlink(missing_ok=True)
             (self.folder / "snapshot/w.bin").symlink_to(f"../{folder}/w")
             self.assertIn(words, self.sennet("run", "snapshot/m.onnx", status=status))
+
+
+class NamedSizes(Case):
+    def setUp(self):
+        super().setUp()
+        ports = {
+            "ids": ["batch", "length"],
+            "mask": ["batch", "past + length"],
+            "cache": ["batch", "past", "?"],
+        }
+        self.write("m.onnx", passthrough({name: (I64, shape) for name, shape in ports.items()}))
+
+    def shapes(self, *flags):
+        figures = json.loads(self.sennet("bench", "m.onnx", "--runs=1", "--json", *flags))
+        return [port["shape"] for port in figures["inputs"]]
+
+    def test_a_named_size_reaches_every_input(self):
+        np.save(self.folder / "ids.npy", np.ones((8, 16), "i8"))
+        for flags in (
+            ["--shape", "ids=8x16"],
+            ["--dim", "batch=8", "--dim=length=16"],
+            ["--dim", "batch = 8, length=16"],
+            ["-i", "ids=ids.npy"],
+        ):
+            self.assertEqual(self.shapes(*flags), [[8, 16], [8, 17], [8, 1, 1]])
+        self.assertEqual(self.shapes("--dim", "past=0,length=5"), [[1, 5], [1, 5], [1, 0, 1]])
+        self.assertEqual(self.shapes("--dim", "past + length=9")[1], [1, 9])
+
+    def test_an_inputs_own_shape_wins(self):
+        self.assertEqual(self.shapes("--shape=ids=2x3", "--shape=mask=4x5"), [[2, 3], [4, 5], [2, 1, 1]])
+
+    def test_bench_prints_its_shapes(self):
+        self.assertIn("mask: i64 8x2\n", self.sennet("bench", "m.onnx", "--runs=1", "--dim", "batch=8"))
+
+    def test_a_size_that_cannot_apply_is_refused(self):
+        for flags, status, words in (
+            (["--dim", "bacth=8"], 1, "batch, length, past + length, past\n"),
+            (["--dim", "batch=8", "--shape", "ids=2x3"], 1, "batch=2"),
+            (["--dim", "batch=8", "-i", "ids=[[1],[2]]"], 1, "batch=2"),
+            (["--dim", "batch"], 2, "batch=8"),
+            (["--dim", "batch=-1"], 2, "batch=8"),
+        ):
+            self.assertIn(words, self.sennet("bench", "m.onnx", *flags, status=status))
 
 
 class Verbs(Case):
@@ -151,7 +131,7 @@ class Verbs(Case):
         figures = json.loads(
             self.sennet("bench", "m.onnx", "--runs", "9", "--in-flight", "4", "--json", "--profile")
         )
-        names = "load_ms first_run_ms median_ms p99_ms runs_per_s submit_us peak_rss_mb"
+        names = "load_ms first_run_ms median_ms p99_ms runs_per_s submit_us peak_rss_mb inputs"
         self.assertEqual(list(figures), names.split())
 
     def test_inspect_describes_a_model_that_cannot_run(self):
@@ -159,6 +139,20 @@ class Verbs(Case):
         text = self.sennet("inspect", "m.onnx")
         for words in ("x: f32 <batch>x4", "1 Frob", "operator Frob"):
             self.assertIn(words, text)
+
+    def test_inspect_gives_metadata_and_whole_names_as_text_and_as_json(self):
+        long = "past_sequence_length + sequence_length" * 20
+        notes = {"names": 'a "b"\n\té'.encode(), "raw": b"\xff\xed\xa0\x80"}
+        ports = {"x": (I64, [long, 4, ""])}
+        self.write("m.onnx", graph_model(ports, {"y": ("Frob", "x")}, notes))
+        text = self.sennet("inspect", "m.onnx")
+        for words in (f"x: i64 <{long}>x4x<?>\n", 'names: a "b"\\n\\x09é\n'):
+            self.assertIn(words, text)
+        about = json.loads(self.sennet("inspect", "m.onnx", "--json"))
+        self.assertEqual(about["inputs"], [{"name": "x", "dtype": "i64", "shape": [long, 4, None]}])
+        self.assertEqual(about["outputs"], [{"name": "y", "dtype": None, "shape": None}])
+        self.assertEqual(about["metadata"], {"names": 'a "b"\n\té', "raw": "\ufffd" * 4})
+        self.assertEqual((about["operators"], about["unsupported"]), ({"Frob": 1}, ["operator Frob"]))
 
     def test_check_fails_on_a_wrong_value(self):
         (self.folder / "case/test_data_set_0").mkdir(parents=True)

@@ -16,13 +16,19 @@ static const struct flag {
   size_t field;
   const char *help;
 } flags[] = {
-    {"--input", "-i", "[NAME=]FILE", RUN | BENCH, WORDS, FIELD(inputs), "an input: .npy, .pb, PNG or JPEG"},
-    {"--output", "-o", "DIR", RUN, WORD, FIELD(output_folder), "write DIR/output_0.npy and so on"},
+    {"--input", "-i", "[NAME=]VALUE", RUN | BENCH, WORDS, FIELD(inputs),
+     "a .npy, .npz, .pb, PNG, JPEG, WAV or FLAC file, or numbers"},
+    {"--output", "-o", "DIR|FILE.npz", RUN, WORD, FIELD(output),
+     "write DIR/output_0.npy and so on, or one archive by name"},
+    {"--select", NULL, "NAME[,NAME]", RUN | BENCH, WORDS, FIELD(selected), "compute only these outputs"},
     {"--top", NULL, "K", RUN, COUNT, FIELD(top), "list the K highest classes of the first output"},
     {"--labels", NULL, "FILE", RUN, WORD, FIELD(labels), "the classes' names, one on each line"},
     {"--seed", NULL, "N", RUN, NUMBER, FIELD(seed), "for the model's random operators"},
     {"--shape", NULL, "[NAME=]1x3x224x224", RUN | BENCH, WORDS, FIELD(shapes),
      "the shape of a random input or an image; open sizes default to 1, or the image's"},
+    {"--dim", NULL, "NAME=N", RUN | BENCH, WORDS, FIELD(dims),
+     "a named size, such as batch=8, in every input"},
+    {"--rate", NULL, "HZ", RUN | BENCH, COUNT, FIELD(rate), "resample sound to this rate"},
     {"--scale", NULL, "S[,S,S]", RUN | BENCH, CHANNELS, FIELD(scale),
      "an image becomes (pixel * S - M) / D; S is 1/255 for floats"},
     {"--mean", NULL, "M[,M,M]", RUN | BENCH, CHANNELS, FIELD(mean), "0 by default"},
@@ -30,7 +36,10 @@ static const struct flag {
     {"--bgr", NULL, "", RUN | BENCH, SWITCH, FIELD(bgr), "give an image's channels as blue, green, red"},
     {"--runs", NULL, "R", BENCH, COUNT, FIELD(runs), "inferences to time; by default about a second's worth"},
     {"--in-flight", NULL, "K", BENCH, COUNT, FIELD(in_flight), "inferences at a time; 1 by default"},
-    {"--json", NULL, "", BENCH, SWITCH, FIELD(json), "print one JSON object"},
+    {"--in-flight", NULL, "K", RUN, COUNT, FIELD(in_flight),
+     "files at a time; by default it follows the threads"},
+    {"--json", NULL, "", RUN, SWITCH, FIELD(json), "print a line of JSON for each run"},
+    {"--json", NULL, "", BENCH | INSPECT, SWITCH, FIELD(json), "print one JSON object"},
     {"--profile", NULL, "", BENCH, SWITCH, FIELD(profile), "add a table by op"},
     {"--nodes", NULL, "", BENCH, SWITCH, FIELD(nodes), "add a table by node"},
     {"--threads", NULL, "N", RUN | BENCH | CHECK, COUNT, FIELD(threads),
@@ -66,6 +75,21 @@ bool parse_shape(const char *words, sn_shape *shape) {
   return false;
 }
 
+bool next_named_size(const char **words, named_size *named) {
+  const char *name = *words + strspn(*words, " "), *equals = strchr(name, '=');
+  if (!equals) return false;
+  char *end;
+  errno = 0;
+  *named =
+      (named_size){.name = name, .length = (size_t)(equals - name), .size = strtoll(equals + 1, &end, 10)};
+  while (named->length > 0 && name[named->length - 1] == ' ') named->length--;
+  if (errno || end == equals + 1 || named->length == 0 || named->size < 0) return false;
+  end += strspn(end, " ");
+  if (*end && *end != ',') return false;
+  *words = *end ? end + 1 : end;
+  return true;
+}
+
 /* Numbers or fractions, such as 1/255, between commas. */
 static bool parse_channels(const char *words, channel_values *channels) {
   for (channels->count = 0; channels->count < 4; words++) {
@@ -79,6 +103,11 @@ static bool parse_channels(const char *words, channel_values *channels) {
   return false;
 }
 
+static void add_word(word_list *list, const char *word) {
+  list->items = grow((void *)list->items, list->count, sizeof *list->items);
+  list->items[list->count++] = word;
+}
+
 static bool set_flag(const struct flag *flag, const char *value, arguments *args, sn_error *error) {
   void *field = (char *)args + flag->field;
   const int least = flag->kind == COUNT;
@@ -86,7 +115,7 @@ static bool set_flag(const struct flag *flag, const char *value, arguments *args
   switch (flag->kind) {
   case SWITCH: *(bool *)field = true; break;
   case WORD: *(const char **)field = value; break;
-  case WORDS: ((word_list *)field)->items[((word_list *)field)->count++] = value; break;
+  case WORDS: add_word(field, value); break;
   case CHANNELS:
     return parse_channels(value, field) ||
            fail(error, "%s takes 1 to 4 numbers between commas, not \"%s\"", flag->name, value);
@@ -110,12 +139,27 @@ static const struct flag *find_flag(verb_bit verb, const char *word) {
   return NULL;
 }
 
+static bool check_sizes(const arguments *args, sn_error *error) {
+  for (size_t i = 0; i < args->shapes.count; i++) {
+    const char *word = args->shapes.items[i], *equals = strrchr(word, '=');
+    if (!parse_shape(equals ? equals + 1 : word, &(sn_shape){0}))
+      return fail(error, "\"%s\" is not a shape such as 1x3x224x224", word);
+  }
+  for (size_t i = 0; i < args->dims.count; i++) {
+    const char *rest = args->dims.items[i];
+    do {
+      if (!next_named_size(&rest, &(named_size){0}))
+        return fail(error, "\"%s\" is not a named size such as batch=8", args->dims.items[i]);
+    } while (*rest);
+  }
+  return true;
+}
+
 bool parse_arguments(verb_bit verb, int count, char **words, arguments *args, sn_error *error) {
-  const char **room = allocate(3 * (size_t)count + 1, sizeof *room);
-  *args = (arguments){.paths = {room}, .inputs = {room + count}, .shapes = {room + 2 * (size_t)count}};
+  *args = (arguments){0};
   for (int i = 0; i < count; i++) {
     if (words[i][0] != '-') {
-      args->paths.items[args->paths.count++] = words[i];
+      add_word(&args->paths, words[i]);
       continue;
     }
     const struct flag *flag = find_flag(verb, words[i]);
@@ -126,12 +170,13 @@ bool parse_arguments(verb_bit verb, int count, char **words, arguments *args, sn
     if (!set_flag(flag, value ? value + 1 : flag->kind == SWITCH ? "" : words[++i], args, error))
       return false;
   }
-  for (size_t i = 0; i < args->shapes.count; i++) {
-    const char *word = args->shapes.items[i], *equals = strrchr(word, '=');
-    if (!parse_shape(equals ? equals + 1 : word, &(sn_shape){0}))
-      return fail(error, "\"%s\" is not a shape such as 1x3x224x224", word);
-  }
+  if (!check_sizes(args, error)) return false;
   if (args->paths.count == 0) return fail(error, "name a %s", verb == CHECK ? "folder" : "model");
-  return verb == CHECK || args->paths.count == 1 ||
+  return verb == CHECK || verb == RUN || args->paths.count == 1 ||
          fail(error, "name one model; give \"%s\" with -i if it is an input", args->paths.items[1]);
+}
+
+void free_arguments(arguments *args) {
+  const word_list lists[] = {args->paths, args->inputs, args->shapes, args->dims, args->selected};
+  for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++) free((void *)lists[i].items);
 }

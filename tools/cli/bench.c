@@ -1,30 +1,24 @@
 /* sennet bench. */
-#include "cli.h"
+#include "inputs.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <time.h>
-#include <unistd.h>
 
-enum { WARM_UP_RUNS = 3, PROFILED_RUNS = 20, PROGRESS_MS = 250 };
+enum { WARM_UP_RUNS = 3, PROFILED_RUNS = 20 };
 
 typedef struct bench {
   sn_runtime *runtime;
   sn_model *model;
   tensor_list inputs;
+  word_list output_names;
+  sn_run_options options;
   bool shows_progress;
 } bench;
 
 typedef struct figures {
   double median_ms, p99_ms, runs_per_s, submit_us;
 } figures;
-
-static double now_ms(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
-}
 
 static int compare_doubles(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
@@ -56,9 +50,10 @@ typedef struct flight {
 static sn_fence *take_off(flight *self) {
   series *all = self->series;
   if (all->failed || (self->run = all->claimed++) >= all->runs) return NULL;
+  const bench *owner = all->bench;
   self->start_ms = now_ms();
   sn_fence *done =
-      submit_inference(all->bench->runtime, all->bench->model, all->bench->inputs, self->outputs, 0);
+      submit_inference(owner->runtime, owner->model, owner->inputs, self->outputs, &owner->options);
   all->submissions[self->run] = (now_ms() - self->start_ms) * 1e3;
   return done;
 }
@@ -90,10 +85,9 @@ static void fly_on(sn_fence *landed, void *user) {
   sn_fence_release(done);
 }
 
-static void show_progress(const series *all, double *shown_ms) {
-  if (!all->bench->shows_progress || now_ms() < *shown_ms + PROGRESS_MS) return;
-  fprintf(stderr, "\r%ld of %ld", all->claimed < all->runs ? all->claimed : all->runs, all->runs);
-  *shown_ms = now_ms();
+static void show_runs(progress *counter, const series *all) {
+  long claimed = all->claimed;
+  show_progress(counter, (size_t)(claimed < all->runs ? claimed : all->runs), (size_t)all->runs);
 }
 
 static bool measure(const bench *self, long runs, long in_flight, figures *result, sn_error *error) {
@@ -102,17 +96,18 @@ static bool measure(const bench *self, long runs, long in_flight, figures *resul
   all.submissions = all.latencies + runs;
   flight *flights = allocate((size_t)in_flight, sizeof *flights);
   for (long i = 0; i < in_flight; i++)
-    flights[i] = (flight){&all, make_tensor_list(sn_model_output_count(self->model))};
-  double start = now_ms(), shown = start;
+    flights[i] = (flight){&all, make_tensor_list(self->output_names.count)};
+  progress counter = start_progress(self->shows_progress);
+  double start = now_ms();
   if (in_flight == 1) {
-    for (sn_fence *done; (done = take_off(flights)); show_progress(&all, &shown)) land(flights, done);
+    for (sn_fence *done; (done = take_off(flights)); show_runs(&counter, &all)) land(flights, done);
   } else {
     for (long i = 0; i < in_flight; i++) fly_on(NULL, &flights[i]);
     while (sn_runtime_wait(self->runtime, PROGRESS_MS * UINT64_C(1000000)) == SN_PENDING)
-      show_progress(&all, &shown);
+      show_runs(&counter, &all);
   }
   result->runs_per_s = (double)runs * 1e3 / (now_ms() - start);
-  if (shown > start) fputs("\r\033[K", stderr);
+  hide_progress(&counter);
   result->median_ms = percentile(all.latencies, runs, 50);
   result->p99_ms = percentile(all.latencies, runs, 99);
   result->submit_us = percentile(all.submissions, runs, 50);
@@ -122,19 +117,35 @@ static bool measure(const bench *self, long runs, long in_flight, figures *resul
   return !all.failed;
 }
 
-static void print_figures(const figures *timed, double load_ms, double first_run_ms, long runs,
-                          long in_flight, bool json) {
+static void print_inputs(const bench *self, bool json) {
+  for (size_t i = 0; i < self->inputs.count; i++) {
+    sn_port used = port_of(sn_model_input(self->model, i)->name, self->inputs.items[i]);
+    if (json) {
+      fputs(i ? ", {" : "{", stdout);
+      print_json_port(&used);
+      putchar('}');
+    } else {
+      printf("input        %s: %s\n", used.name, describe_port(&used).text);
+    }
+  }
+}
+
+static void print_figures(const bench *self, const figures *timed, double load_ms, double first_run_ms,
+                          long runs, long in_flight, bool json) {
   struct rusage usage;
   getrusage(RUSAGE_SELF, &usage);
   double peak_mb = (double)usage.ru_maxrss / 1024;
   if (json) {
     printf("{\"load_ms\": %.3f, \"first_run_ms\": %.3f, \"median_ms\": %.6f, \"p99_ms\": %.6f, "
            "\"runs_per_s\": %.6g, "
-           "\"submit_us\": %.3f, \"peak_rss_mb\": %.1f}\n",
+           "\"submit_us\": %.3f, \"peak_rss_mb\": %.1f, \"inputs\": [",
            load_ms, first_run_ms, timed->median_ms, timed->p99_ms, timed->runs_per_s, timed->submit_us,
            peak_mb);
+    print_inputs(self, true);
+    puts("]}");
     return;
   }
+  print_inputs(self, false);
   printf("load         %.1f ms\nfirst run    %.1f ms\nmedian       %.3f ms\np99          %.3f ms\n", load_ms,
          first_run_ms, timed->median_ms, timed->p99_ms);
   printf("throughput   %.1f runs/s, over %ld runs with %ld in flight\nsubmission   %.1f us\npeak memory  "
@@ -161,9 +172,20 @@ static bool run_bench(const bench *self, const arguments *args, double load_ms, 
   if (!measure(self, 1, 1, &first, error) || !measure(self, WARM_UP_RUNS - 1, 1, &warm, error)) return false;
   long in_flight = args->in_flight ? args->in_flight : 1,
        runs = args->runs ? args->runs : 10 + (long)(1e3 / (warm.median_ms + 0.01));
-  if (!measure(self, runs, in_flight, &timed, error) || !save_trace(self->runtime, args, error)) return false;
-  print_figures(&timed, load_ms, first.median_ms, runs, in_flight, args->json);
+  if (!measure(self, runs, in_flight, &timed, error)) return false;
+  print_figures(self, &timed, load_ms, first.median_ms, runs, in_flight, args->json);
+  if (!save_trace(self->runtime, args, error)) return false;
   return (!args->profile && !args->nodes) || profile(self, args, runs, error);
+}
+
+static bool gather_inputs(const bench *self, const arguments *args, sn_error *error) {
+  feed given;
+  bool gathered = open_feed(self->runtime, self->model, args, &given, error);
+  if (gathered && given.many)
+    gathered = fail(error, "bench takes one file for each input; only run takes many");
+  gathered = gathered && fill_inputs(&given, NULL, LEFT_OUT_IS_RANDOM, self->inputs, error);
+  close_feed(&given);
+  return gathered;
 }
 
 bool bench_verb(sn_runtime *runtime, const arguments *args, sn_error *error) {
@@ -171,10 +193,14 @@ bool bench_verb(sn_runtime *runtime, const arguments *args, sn_error *error) {
   sn_model *model = load_model(runtime, args->paths.items[0], args, error);
   if (!model) return false;
   double load_ms = now_ms() - start;
-  bench self = {runtime, model, make_tensor_list(sn_model_input_count(model)),
-                isatty(STDERR_FILENO) && !args->json};
-  bool done =
-      gather_inputs(runtime, model, args, true, self.inputs, error) && run_bench(&self, args, load_ms, error);
+  bench self = {.runtime = runtime,
+                .model = model,
+                .inputs = make_tensor_list(sn_model_input_count(model)),
+                .shows_progress = !args->json};
+  bool done = select_outputs(model, args, &self.output_names, error) && gather_inputs(&self, args, error);
+  self.options = run_options(args, self.output_names);
+  done = done && run_bench(&self, args, load_ms, error);
+  free((void *)self.output_names.items);
   free_tensor_list(self.inputs);
   sn_model_release(model);
   return done;

@@ -1,5 +1,5 @@
 /* sennet check. A case is a folder with model.onnx and test_data_set_N/{input,output}_K.pb. */
-#include "cli.h"
+#include "inputs.h"
 
 #include <dirent.h>
 #include <limits.h>
@@ -38,6 +38,17 @@ static bool compare(sn_runtime *runtime, sn_tensor *got, sn_tensor *want, sn_err
   return same;
 }
 
+static sn_tensor *read_tensor(const checker *self, const char *path, const sn_port *port, sn_error *error) {
+  contents file;
+  sn_tensor *tensor = NULL;
+  if (load_contents(path, self->args, &file, error)) {
+    tensor = contents_for_port(self->runtime, &file, port, self->args, error);
+    if (!tensor) blame(error, path);
+  }
+  free_contents(&file);
+  return tensor;
+}
+
 static bool check_data_set(const checker *self, sn_model *model, const char *folder, sn_error *error) {
   char path[PATH_MAX + 64];
   tensor_list inputs = make_tensor_list(sn_model_input_count(model)),
@@ -45,13 +56,13 @@ static bool check_data_set(const checker *self, sn_model *model, const char *fol
   bool same = true;
   for (size_t i = 0; same && i < inputs.count; i++) {
     snprintf(path, sizeof path, "%s/input_%zu.pb", folder, i);
-    same = (inputs.items[i] = read_input(self->runtime, path, sn_model_input(model, i), self->args, error)) !=
-           NULL;
+    inputs.items[i] = read_tensor(self, path, sn_model_input(model, i), error);
+    same = inputs.items[i] != NULL;
   }
-  same = same && await(submit_inference(self->runtime, model, inputs, outputs, 0), error);
+  same = same && await(submit_inference(self->runtime, model, inputs, outputs, NULL), error);
   for (size_t i = 0; same && i < outputs.count; i++) {
     snprintf(path, sizeof path, "%s/output_%zu.pb", folder, i);
-    sn_tensor *want = read_input(self->runtime, path, &(sn_port){""}, self->args, error);
+    sn_tensor *want = read_tensor(self, path, &(sn_port){.name = ""}, error);
     same = want && (compare(self->runtime, outputs.items[i], want, error) ||
                     blame(error, sn_model_output(model, i)->name));
     sn_tensor_release(want);

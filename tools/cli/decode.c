@@ -1,5 +1,5 @@
 /* Decodes PNG and JPEG files of every kind to 8-bit RGBA. */
-#include "cli.h"
+#include "inputs.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -43,15 +43,17 @@ static uint32_t tiff_number(const unsigned char *tiff, size_t at, size_t bytes) 
   return number;
 }
 
+/* The first orientation in a file counts. A later Exif segment is an editor's, or continues the first. */
 static void read_orientation(const unsigned char *tiff, size_t size, image *picture) {
-  enum { HEADER = 8, ENTRY = 12, ORIENTATION = 0x0112 };
-  size_t directory = size >= HEADER ? tiff_number(tiff, 4, 4) : size;
+  enum { HEADER = 8, ENTRY = 12, ORIENTATION = 0x0112, LONG_TYPE = 4 };
+  if (size < HEADER || (memcmp(tiff, "II*\0", 4) != 0 && memcmp(tiff, "MM\0*", 4) != 0)) return;
+  size_t directory = tiff_number(tiff, 4, 4);
   if (directory + 2 > size) return;
-  for (size_t left = tiff_number(tiff, directory, 2), at = directory + 2; left > 0 && at + ENTRY <= size;
+  size_t left = tiff_number(tiff, directory, 2);
+  for (size_t at = directory + 2; !picture->orientation && left > 0 && at + ENTRY <= size;
        left--, at += ENTRY) {
-    uint32_t value = tiff_number(tiff, at + 8, 2);
-    if (tiff_number(tiff, at, 2) == ORIENTATION && value >= 1 && value <= 8)
-      picture->orientation = (int)value;
+    uint32_t value = tiff_number(tiff, at + 8, tiff_number(tiff, at + 2, 2) == LONG_TYPE ? 4 : 2);
+    if (tiff_number(tiff, at, 2) == ORIENTATION && value <= 8) picture->orientation = (int)value;
   }
 }
 
@@ -65,24 +67,31 @@ static void png_warned(png_structp png, png_const_charp message) {
   (void)message;
 }
 
-static bool read_png(png_structp png, png_infop info, image *picture, sn_error *error) {
+static bool read_png(png_structp png, png_infop info, size_t size, image *picture, sn_error *error) {
   if (setjmp(png_jmpbuf(png))) return false;
+  /* libpng's own limits would refuse a very long strip, and a large chunk of text or a colour profile. */
+  png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+  if (size > png_get_chunk_malloc_max(png)) png_set_chunk_malloc_max(png, size);
   png_read_info(png, info);
+  if (!make_room(picture, png_get_image_height(png, info), png_get_image_width(png, info), error))
+    return false;
   png_set_expand(png);
   png_set_scale_16(png);
   png_set_gray_to_rgb(png);
   png_set_add_alpha(png, 0xff, PNG_FILLER_AFTER);
   int passes = png_set_interlace_handling(png);
   png_read_update_info(png, info);
-  if (!make_room(picture, png_get_image_height(png, info), png_get_image_width(png, info), error))
-    return false;
   for (int64_t row = 0; row < passes * picture->height; row++)
     png_read_row(png, picture->rgba + row % picture->height * picture->width * 4, NULL);
-  png_read_end(png, info);
+  return true;
+}
+
+/* What follows the pixels matters only for an orientation, so it may be damaged or missing. */
+static void read_png_tail(png_structp png, png_infop info, image *picture) {
+  if (!setjmp(png_jmpbuf(png))) png_read_end(png, info);
   png_bytep exif;
   png_uint_32 exif_size;
   if (png_get_eXIf_1(png, info, &exif_size, &exif)) read_orientation(exif, exif_size, picture);
-  return true;
 }
 
 static bool decode_png(const char *data, size_t size, image *picture, sn_error *error) {
@@ -90,7 +99,8 @@ static bool decode_png(const char *data, size_t size, image *picture, sn_error *
   png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, error, png_failed, png_warned);
   png_infop info = png_create_info_struct(png);
   png_init_io(png, file);
-  bool decoded = file && info ? read_png(png, info, picture, error) : fail(error, "out of memory");
+  bool decoded = file && info ? read_png(png, info, size, picture, error) : fail(error, "out of memory");
+  if (decoded) read_png_tail(png, info, picture);
   png_destroy_read_struct(&png, &info, NULL);
   if (file) fclose(file);
   return decoded;
@@ -100,21 +110,43 @@ typedef struct jpeg_errors {
   struct jpeg_error_mgr manager;
   jmp_buf escape;
   sn_error *error;
+  bool ended_early; /* before its end marker */
 } jpeg_errors;
 
 static void jpeg_failed(j_common_ptr jpeg) {
   jpeg_errors *errors = (jpeg_errors *)jpeg->err;
   char message[JMSG_LENGTH_MAX];
   errors->manager.format_message(jpeg, message);
-  fail(errors->error, "the JPEG is truncated or damaged: %s", message);
+  int code = errors->manager.msg_code;
+  bool unsupported = code == JERR_BAD_PRECISION || code == JERR_SOF_UNSUPPORTED ||
+                     code == JERR_CONVERSION_NOTIMPL || code == JERR_FRACT_SAMPLE_NOTIMPL;
+  fail(errors->error, "the JPEG is %s: %s",
+       unsupported ? "of a kind that libjpeg lacks" : "truncated or damaged", message);
   longjmp(errors->escape, 1);
 }
 
-/* libjpeg only warns of lost pixels, and fills in grey. A few warnings lose none. */
+/* libjpeg only warns of lost pixels, and fills in grey. These warnings are the ones that lose none. */
 static void jpeg_warned(j_common_ptr jpeg, int level) {
-  int code = jpeg->err->msg_code;
-  if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR && code != JWRN_NOT_SEQUENTIAL)
-    jpeg_failed(jpeg);
+  if (level >= 0) return;
+  switch (jpeg->err->msg_code) {
+  case JWRN_JPEG_EOF: ((jpeg_errors *)jpeg->err)->ended_early = true; break;
+  case JWRN_ADOBE_XFORM:
+  case JWRN_EXTRANEOUS_DATA:
+  case JWRN_JFIF_MAJOR:
+  case JWRN_NOT_SEQUENTIAL: break;
+  default: jpeg_failed(jpeg);
+  }
+}
+
+/* Whether a file that ended early lacks only its end marker. A cut inside a scan has raised a warning of its
+ * own, except with arithmetic coding. A cut between scans leaves a channel or some bits unread. */
+static bool has_every_scan(const struct jpeg_decompress_struct *jpeg) {
+  for (int channel = 0; channel < jpeg->num_components; channel++) {
+    if (!jpeg->comp_info[channel].quant_table) return false;
+    for (int k = 0; jpeg->progressive_mode && k < DCTSIZE2; k++)
+      if (jpeg->coef_bits[channel][k] != 0) return false;
+  }
+  return !jpeg->arith_code;
 }
 
 /* Adobe's programs, which write nearly all such files, store the inks inverted. */
@@ -143,6 +175,8 @@ static bool read_jpeg(struct jpeg_decompress_struct *jpeg, const char *data, siz
   jpeg_start_decompress(jpeg);
   while (jpeg->output_scanline < jpeg->output_height)
     jpeg_read_scanlines(jpeg, &(JSAMPROW){picture->rgba + jpeg->output_scanline * picture->width * 4}, 1);
+  if (errors->ended_early && !has_every_scan(jpeg))
+    return fail(errors->error, "the JPEG is truncated: it ends before its last scan does");
   if (jpeg->out_color_space == JCS_CMYK) ink_to_light(picture, jpeg->saw_Adobe_marker);
   return true;
 }
@@ -158,7 +192,7 @@ static bool decode_jpeg(const char *data, size_t size, image *picture, sn_error 
 }
 
 bool decode_image(const char *data, size_t size, image *picture, sn_error *error) {
-  *picture = (image){.orientation = 1};
+  *picture = (image){0};
   return (is_png(data, size) ? decode_png : decode_jpeg)(data, size, picture, error);
 }
 

@@ -1,5 +1,5 @@
 /* Turns a decoded image into what a model's input needs: upright, resized, normalised and laid out. */
-#include "cli.h"
+#include "inputs.h"
 
 static bool is_channel_count(int64_t size) {
   return size == 1 || size == 3 || size == 4;
@@ -68,7 +68,7 @@ sn_tensor *image_for_port(sn_runtime *runtime, const image *picture, const sn_po
   }
   if (!check_channels(args, channels, error)) return NULL;
 
-  sn_scope *scope = sn_scope_begin(runtime, SN_OPTIONS(sn_scope_options, .label = "image"));
+  sn_scope *scope = begin_urgent(runtime, "image");
   sn_tensor *x = upright(scope, picture, channels == 4 ? 4 : 3, args->bgr);
   for (int axis = 0; axis < 2; axis++)
     if (size[axis] < 0) size[axis] = sn_tensor_shape(x).dims[axis];
@@ -79,8 +79,5 @@ sn_tensor *image_for_port(sn_runtime *runtime, const image *picture, const sn_po
   if (first) x = sn_transpose(scope, x, SN_AXES(2, 0, 1));
   if (shape.rank >= 3) last[first ? 0 : 2] = channels;
   if (shape.rank == 4) shape.dims[0] = 1;
-  x = sn_tensor_retain(sn_reshape(scope, x, shape));
-  if (finish(scope, error)) return x;
-  sn_tensor_release(x);
-  return NULL;
+  return finish_with(scope, sn_reshape(scope, x, shape), error);
 }

@@ -1,17 +1,22 @@
 #include "cli.h"
 
+#include <fcntl.h>
+#include <locale.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const struct verb {
   const char *name, *operands, *help;
   verb_bit bit;
   bool (*act)(sn_runtime *runtime, const arguments *args, sn_error *error);
 } verbs[] = {
-    {"run", "MODEL -i [NAME=]FILE ...", "Runs an ONNX model once, and prints its outputs.", RUN, run_verb},
+    {"run", "MODEL [-i [NAME=]VALUE ...] [FILE|FOLDER ...]",
+     "Runs an ONNX model, once or on each of many files, and prints its outputs.", RUN, run_verb},
     {"bench", "MODEL", "Times whole inferences. Inputs that are left out are random.", BENCH, bench_verb},
-    {"inspect", "MODEL", "Lists a model's inputs, outputs and operators, and all that Sennet lacks.", INSPECT,
+    {"inspect", "MODEL",
+     "Lists a model's inputs, outputs, metadata and operators, and all that Sennet lacks.", INSPECT,
      inspect_verb},
     {"check", "DIR ...", "Runs folders in ONNX's test-data layout.", CHECK, check_verb},
 };
@@ -22,11 +27,12 @@ sn_model *load_model(sn_runtime *runtime, const char *path, const arguments *arg
   return sn_model_load(runtime, path, SN_OPTIONS(sn_model_options, .skip_passes = args->skip_passes), error);
 }
 
-bool finish(sn_scope *scope, sn_error *error) {
-  return await(sn_scope_end(scope), error);
+bool flush_output(sn_error *error) {
+  return (fflush(stdout) == 0 && !ferror(stdout)) || fail(error, "cannot write to standard output");
 }
 
 bool save_trace(sn_runtime *runtime, const arguments *args, sn_error *error) {
+  if (!flush_output(error)) return false;
   if (!args->trace) return true;
   sn_runtime_wait(runtime, SN_FOREVER);
   uint64_t dropped = sn_trace_dropped(runtime);
@@ -62,7 +68,7 @@ static int perform(const struct verb *verb, const arguments *args, sn_gemm gemm)
                sn_trace_start(runtime, SN_OPTIONS(sn_trace_options, .capacity = 1 << 18), &error) == SN_OK) &&
               verb->act(runtime, args, &error);
   sn_runtime_destroy(runtime);
-  if (fflush(stdout) != 0 && done) done = fail(&error, "cannot write to standard output");
+  fflush(stdout);
   if (!done && error.message[0]) fprintf(stderr, "sennet: %s\n", error.message);
   return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -82,13 +88,11 @@ static int start(const struct verb *verb, int count, char **words) {
     status = perform(verb, &args, gemm);
   else
     fprintf(stderr, "sennet: %s\nSee `sennet %s --help`.\n", error.message, verb->name);
-  free((void *)args.paths.items);
+  free_arguments(&args);
   return status;
 }
 
-int main(int count, char **words) {
-  /* Past a limit on file size a write must fail, so that its file can be removed. */
-  signal(SIGXFSZ, SIG_IGN);
+static int dispatch(int count, char **words) {
   const char *first = count > 1 ? words[1] : "";
   for (int i = 0; i < VERB_COUNT; i++)
     if (strcmp(first, verbs[i].name) == 0) return start(&verbs[i], count - 2, words + 2);
@@ -99,4 +103,23 @@ int main(int count, char **words) {
   if (first[0] && !is_help(first)) fprintf(stderr, "sennet: there is no verb \"%s\"\n", first);
   print_usage(is_help(first) ? stdout : stderr);
   return is_help(first) ? EXIT_SUCCESS : EXIT_USAGE;
+}
+
+/* The next file to be opened would take a closed stream's number, and get what is printed. So each is held
+ * by a descriptor that is open the wrong way, on which any use still fails. */
+static void hold_closed_streams(void) {
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+}
+
+int main(int count, char **words) {
+  /* Past a limit on file size a write must fail, so that its file can be removed. */
+  signal(SIGXFSZ, SIG_IGN);
+  hold_closed_streams();
+  setlocale(LC_CTYPE, "C.UTF-8");
+  sn_error error;
+  int status = dispatch(count, words);
+  if (status != EXIT_SUCCESS || flush_output(&error)) return status;
+  fprintf(stderr, "sennet: %s\n", error.message);
+  return EXIT_FAILURE;
 }

@@ -101,10 +101,10 @@ sn_tensor *parse_npy(sn_runtime *runtime, const char *data, size_t size, sn_erro
   return NULL;
 }
 
-bool write_npy(FILE *file, sn_dtype dtype, sn_shape shape, const void *data) {
+npy_file make_npy(sn_dtype dtype, sn_shape shape, void *elements) {
   enum { PREFIX = MAGIC_SIZE + 4, ALIGNMENT = 64 };
-  char dictionary[320];
-  size_t size = sn_dtype_size(dtype), count = (size_t)sn_shape_count(shape);
+  char dictionary[256];
+  size_t size = sn_dtype_size(dtype);
   int length = snprintf(dictionary, sizeof dictionary, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
                         size > 1 ? '<' : '|', type_codes[dtype]);
   for (int axis = 0; axis < shape.rank; axis++)
@@ -112,6 +112,8 @@ bool write_npy(FILE *file, sn_dtype dtype, sn_shape shape, const void *data) {
         snprintf(dictionary + length, sizeof dictionary - (size_t)length, "%" PRId64 ",", shape.dims[axis]);
   length += snprintf(dictionary + length, sizeof dictionary - (size_t)length, "), }");
   int padded = (PREFIX + length + ALIGNMENT) / ALIGNMENT * ALIGNMENT - PREFIX;
-  fprintf(file, "%s%c%c%c%c%-*s\n", magic, 1, 0, padded & 0xff, padded >> 8, padded - 1, dictionary);
-  return fwrite(data, size, count, file) == count && !ferror(file);
+  npy_file file = {.elements = elements, .elements_size = (size_t)sn_shape_count(shape) * size};
+  file.header_size = (size_t)snprintf(file.header, sizeof file.header, "%s%c%c%c%c%-*s\n", magic, 1, 0,
+                                      padded & 0xff, padded >> 8, padded - 1, dictionary);
+  return file;
 }

@@ -1,0 +1,178 @@
+/* Decodes WAV and FLAC files to floats from -1 to 1, and lays them out as a model's input needs. */
+#include "inputs.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool has_tag(const char *data, size_t size, size_t at, const char *tag) {
+  return size >= at + 4 && memcmp(data + at, tag, 4) == 0;
+}
+
+bool is_sound(const char *data, size_t size) {
+  return has_tag(data, size, 8, "WAVE") || has_tag(data, size, 0, "fLaC");
+}
+
+/* The samples lie along the last axis that could hold them. A fixed size above 1 elsewhere is the channels',
+ * and the other open sizes are 1. */
+static bool find_axes(sn_shape shape, int *time_axis, int *channel_axis) {
+  enum { MOST_CHANNELS = 8 };
+  *time_axis = -1;
+  *channel_axis = -1;
+  for (int axis = shape.rank - 1; axis >= 0; axis--) {
+    int64_t size = shape.dims[axis];
+    if (*time_axis < 0 && (size < 0 || size > MOST_CHANNELS))
+      *time_axis = axis;
+    else if (size > 1 && size <= MOST_CHANNELS && *channel_axis < 0)
+      *channel_axis = axis;
+    else if (size > 1)
+      return false;
+  }
+  return *time_axis >= 0;
+}
+
+/* Closes the open sizes of the port's shape, or says why the sound does not fit. */
+static bool fit(const sound *wave, const sn_port *port, sn_shape *shape, int *time_axis, int *channel_axis,
+                sn_error *error) {
+  text wanted = describe_port(port);
+  bool holds_samples = !port->dtype || is_float(port->dtype) || port->dtype == SN_I16;
+  *shape = port->shape.rank < 0 ? SN_SHAPE(1, -1) : port->shape;
+  if (!holds_samples || !find_axes(*shape, time_axis, channel_axis))
+    return fail(error, "input \"%s\" is %s, which is not a waveform of floats or i16", port->name,
+                wanted.text);
+  if (shape->dims[*time_axis] >= 0 && shape->dims[*time_axis] != wave->frames)
+    return fail(error, "it has %" PRId64 " samples, and input \"%s\" is %s", wave->frames, port->name,
+                wanted.text);
+  if (*channel_axis >= 0 && shape->dims[*channel_axis] != wave->channels)
+    return fail(error, "its channel count is %" PRId64 ", and input \"%s\" is %s", wave->channels, port->name,
+                wanted.text);
+  for (int axis = 0; axis < shape->rank; axis++)
+    if (shape->dims[axis] < 0) shape->dims[axis] = axis == *time_axis ? wave->frames : 1;
+  return true;
+}
+
+sn_tensor *sound_for_port(sn_runtime *runtime, const sound *wave, const sn_port *port, sn_error *error) {
+  sn_shape shape;
+  int time_axis = 0, channel_axis = 0;
+  if (!fit(wave, port, &shape, &time_axis, &channel_axis, error)) return NULL;
+  sn_scope *scope = begin_urgent(runtime, "sound");
+  sn_tensor *x = sn_import(scope, SN_F32, SN_SHAPE(wave->frames, wave->channels), wave->samples,
+                           (int64_t[]){wave->channels * (int64_t)sizeof(float), sizeof(float)}, NULL);
+  if (channel_axis < 0)
+    x = sn_reduce_mean(scope, x, SN_AXES(1), false);
+  else if (channel_axis < time_axis)
+    x = sn_transpose(scope, x, SN_AXES(1, 0));
+  if (port->dtype == SN_I16) x = sn_round(scope, sn_mul(scope, x, sn_scalar(scope, SN_F32, -INT16_MIN)));
+  x = sn_cast(scope, x, port->dtype ? port->dtype : SN_F32);
+  return finish_with(scope, sn_reshape(scope, x, shape), error);
+}
+
+#ifndef HAVE_AUDIO
+
+bool decode_sound(const char *data, size_t size, long rate, sound *wave, sn_error *error) {
+  (void)rate;
+  (void)wave;
+  return fail(error, "it is a %s file, and this sennet was built without libsndfile and libsamplerate",
+              has_tag(data, size, 0, "fLaC") ? "FLAC" : "WAV");
+}
+
+#else
+
+#include <math.h>
+#include <pthread.h>
+#include <samplerate.h>
+#include <sndfile.h>
+
+static bool make_room(sound *wave, double frames, int64_t channels, sn_error *error) {
+  enum { MOST_SAMPLES = 1 << 30 };
+  if (frames * (double)channels > MOST_SAMPLES) return fail(error, "it is past the limit of 2^30 samples");
+  *wave = (sound){.frames = (int64_t)frames, .channels = channels};
+  wave->samples = allocate((size_t)(wave->frames * channels), sizeof(float));
+  return true;
+}
+
+/* libsndfile takes a cut-off WAV for a short one. A program that writes to a pipe cannot know the length,
+ * and claims about 2 GiB or more. */
+static bool is_cut_off(const char *data, size_t size) {
+  enum { PREFIX = 8, UNKNOWN_LENGTH = 0x7fff0000 };
+  uint32_t claimed;
+  if (!has_tag(data, size, 0, "RIFF")) return false;
+  memcpy(&claimed, data + 4, sizeof claimed);
+  /* Some writers count the prefix, which they should not. */
+  return claimed > size + PREFIX && claimed < UNKNOWN_LENGTH;
+}
+
+typedef struct cursor {
+  const char *data;
+  sf_count_t size, at;
+} cursor;
+
+static sf_count_t cursor_size(void *user) {
+  return ((cursor *)user)->size;
+}
+
+static sf_count_t cursor_tell(void *user) {
+  return ((cursor *)user)->at;
+}
+
+static sf_count_t cursor_seek(sf_count_t offset, int whence, void *user) {
+  cursor *self = user;
+  sf_count_t base = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? self->at : self->size;
+  if (offset < -base) return -1;
+  self->at = offset < self->size - base ? base + offset : self->size;
+  return self->at;
+}
+
+static sf_count_t cursor_read(void *to, sf_count_t count, void *user) {
+  cursor *self = user;
+  if (count > self->size - self->at) count = self->size - self->at;
+  memcpy(to, self->data + self->at, (size_t)count);
+  self->at += count;
+  return count;
+}
+
+/* libsndfile keeps the cause of a failure to open in a global, and jobs decode files side by side. */
+static SNDFILE *open_sound(cursor *from, SF_INFO *info, sn_error *error) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  SF_VIRTUAL_IO io = {
+      .get_filelen = cursor_size, .seek = cursor_seek, .read = cursor_read, .tell = cursor_tell};
+  pthread_mutex_lock(&lock);
+  SNDFILE *file = sf_open_virtual(&io, SFM_READ, info, from);
+  if (!file) fail(error, "the sound cannot be decoded: %s", sf_strerror(NULL));
+  pthread_mutex_unlock(&lock);
+  return file;
+}
+
+static bool resample(sound *wave, int from_rate, long to_rate, sn_error *error) {
+  double ratio = (double)to_rate / from_rate;
+  sound result = {0};
+  if (!make_room(&result, ceil((double)wave->frames * (double)to_rate / from_rate), wave->channels, error))
+    return false;
+  SRC_DATA work = {.data_in = wave->samples,
+                   .input_frames = wave->frames,
+                   .data_out = result.samples,
+                   .output_frames = result.frames,
+                   .src_ratio = ratio};
+  int status = src_simple(&work, SRC_SINC_MEDIUM_QUALITY, (int)wave->channels);
+  free(wave->samples);
+  *wave = result;
+  return status == 0 ||
+         fail(error, "cannot resample from %d Hz to %ld Hz: %s", from_rate, to_rate, src_strerror(status));
+}
+
+bool decode_sound(const char *data, size_t size, long rate, sound *wave, sn_error *error) {
+  if (is_cut_off(data, size)) return fail(error, "the sound is truncated");
+  cursor from = {.data = data, .size = (sf_count_t)size};
+  SF_INFO info = {0};
+  SNDFILE *file = open_sound(&from, &info, error);
+  if (!file) return false;
+  bool read = make_room(wave, (double)info.frames, info.channels, error);
+  if (read && sf_readf_float(file, wave->samples, wave->frames) != wave->frames)
+    read = fail(error, "the sound is truncated or damaged");
+  sf_close(file);
+  if (!read) return false;
+  if (wave->frames == 0) return fail(error, "the sound has no samples");
+  return rate == 0 || rate == info.samplerate || resample(wave, info.samplerate, rate, error);
+}
+
+#endif
