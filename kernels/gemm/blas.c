@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -19,9 +21,18 @@ enum { SERIAL_BUILD = 0, PTHREAD_BUILD = 1, OPENMP_BUILD = 2 };
 /* OpenBLAS has a fixed table of buffers, one for each concurrent caller. */
 enum { MAX_CALLERS = 64 };
 
+/* How long `exit` waits for callers. A tile takes milliseconds, but `exit` may come from a signal inside one.
+ */
+enum { EXIT_WAIT_MS = 2000 };
+
+/* The threads that are opening OpenBLAS or inside it, and whether the process is exiting. */
+static atomic_int inside;
+static atomic_bool exiting;
+
 /* Written once, by open_blas. */
 static struct {
-  bool usable;
+  bool usable, usable_for_f64;
+  pid_t process;
   void (*sgemm)(int, int, int, int, int, int, float, const float *, int, const float *, int, float, float *,
                 int);
   void (*dgemm)(int, int, int, int, int, int, double, const double *, int, const double *, int, double,
@@ -49,6 +60,16 @@ static bool overcommit_is_off(void) {
   return off;
 }
 
+/* OpenBLAS keeps one count of threads and of processors for all its users. So this copy is loaded in a
+ * namespace of its own, where neither it nor a copy of the host's can change the other. */
+static void *load_private_copy(void) {
+#ifdef LM_ID_NEWLM
+  return dlmopen(LM_ID_NEWLM, LIBRARY, RTLD_NOW | RTLD_LOCAL);
+#else
+  return NULL;
+#endif
+}
+
 /* On loading, OpenBLAS starts a spinning thread for every other CPU that the loading thread may run on. */
 static void *load_without_threads(void) {
   cpu_set_t allowed, one;
@@ -57,7 +78,7 @@ static void *load_without_threads(void) {
   CPU_ZERO(&one);
   CPU_SET((size_t)cpu, &one);
   if (sched_setaffinity(0, sizeof one, &one)) return NULL;
-  void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+  void *library = load_private_copy();
   sched_setaffinity(0, sizeof allowed, &allowed);
   return library;
 }
@@ -84,7 +105,7 @@ static bool runs_on_calling_thread(void *library) {
   if (!find(library, "openblas_get_parallel", &build) || !find(library, "openblas_get_num_threads", &threads))
     return false;
   switch (build()) {
-  case PTHREAD_BUILD: return threads() == 1; /* if the host runs it threaded, that is the host's to keep */
+  case PTHREAD_BUILD: return threads() == 1;
   case OPENMP_BUILD:
     return find(library, "omp_get_max_threads", &blas.get_openmp_threads) &&
            find(library, "omp_set_num_threads", &blas.set_openmp_threads);
@@ -93,13 +114,28 @@ static bool runs_on_calling_thread(void *library) {
   }
 }
 
+bool sn__blas_has_wrong_f64(const char *config, const char *core) {
+  return strstr(config, "OpenBLAS 0.3.20") && strcmp(core, "Cooperlake") == 0;
+}
+
+/* OpenBLAS's destructor unmaps the buffers of the threads that are inside it. This runs before that. A child
+ * of `fork` has none of those threads. */
+static void wait_for_callers(void) {
+  atomic_store(&exiting, true);
+  for (int ms = 0; ms < EXIT_WAIT_MS && getpid() == blas.process && atomic_load(&inside) > 0; ms++)
+    uv_sleep(1);
+}
+
 static void open_blas(void) {
-  if (overcommit_is_off()) return;
+  blas.process = getpid();
+  if (overcommit_is_off() || atexit(wait_for_callers) != 0) return;
   void *library = load_without_threads();
-  const char *(*core)(void);
+  const char *(*core)(void), *(*config)(void);
   blas.usable = library && runs_on_calling_thread(library) && find(library, "openblas_get_corename", &core) &&
-                !misjudges_cpu(core()) && find(library, "cblas_sgemm", &blas.sgemm) &&
-                find(library, "cblas_dgemm", &blas.dgemm) && uv_sem_init(&blas.callers, MAX_CALLERS) == 0;
+                find(library, "openblas_get_config", &config) && !misjudges_cpu(core()) &&
+                find(library, "cblas_sgemm", &blas.sgemm) && find(library, "cblas_dgemm", &blas.dgemm) &&
+                uv_sem_init(&blas.callers, MAX_CALLERS) == 0;
+  blas.usable_for_f64 = blas.usable && !sn__blas_has_wrong_f64(config(), core());
 }
 
 /* OpenBLAS's sizes are ints, and it prints a complaint about a stride that is shorter than its row. Returns 0
@@ -110,7 +146,7 @@ static int leading_dimension(int64_t rows, int64_t columns, int64_t stride) {
                                                                                               : 0;
 }
 
-bool sn__blas_multiply(const sn__blas_task *task) {
+static bool multiply(const sn__blas_task *task) {
   const int lda = leading_dimension(task->rows, task->depth, task->a_stride);
   const int ldb = task->transposed_b ? leading_dimension(task->columns, task->depth, task->b_stride)
                                      : leading_dimension(task->depth, task->columns, task->b_stride);
@@ -118,7 +154,7 @@ bool sn__blas_multiply(const sn__blas_task *task) {
   if (!lda || !ldb || !ldc || mappings_are_limited()) return false;
   static uv_once_t once = UV_ONCE_INIT;
   uv_once(&once, open_blas);
-  if (!blas.usable) return false;
+  if (!(task->dtype == SN_F64 ? blas.usable_for_f64 : blas.usable)) return false;
 
   const int m = (int)task->rows, n = (int)task->columns, k = (int)task->depth,
             order = task->transposed_b ? TRANSPOSED : AS_IS;
@@ -134,4 +170,11 @@ bool sn__blas_multiply(const sn__blas_task *task) {
   uv_sem_post(&blas.callers);
   if (openmp_threads != 1) blas.set_openmp_threads(openmp_threads);
   return true;
+}
+
+bool sn__blas_multiply(const sn__blas_task *task) {
+  atomic_fetch_add(&inside, 1);
+  const bool done = !atomic_load(&exiting) && multiply(task);
+  atomic_fetch_sub(&inside, 1);
+  return done;
 }

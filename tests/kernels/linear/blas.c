@@ -7,13 +7,23 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define LIBRARY "libopenblas.so.0"
 
 static bool is_loaded(void) {
-  return dlopen(LIBRARY, RTLD_NOW | RTLD_NOLOAD);
+  FILE *maps = fopen("/proc/self/maps", "re");
+  ck_assert_ptr_nonnull(maps);
+  char line[512];
+  bool found = false;
+  while (!found && fgets(line, sizeof line, maps)) found = strstr(line, "libopenblas");
+  fclose(maps);
+  return found;
 }
 
 static int thread_count(void) {
@@ -72,23 +82,60 @@ TEST(a_limit_on_address_space_rules_openblas_out) {
   ck_assert(!is_loaded());
 }
 
-TEST(openblas_that_the_host_runs_threaded_is_left_alone) {
+static sn_tensor *large_product(void) {
+  test_restart(SN_OPTIONS(sn_runtime_options, .threads = 1, .gemm = SN_GEMM_BLAS));
+  array a = array_ramp(SN_F32, SN_SHAPE(150, 700));
+  for (int64_t i = 0; i < a.count; i++) a.data[i] = 1 / (1 + a.data[i]);
+  return sn_matmul(test_scope(), put(a), put(a), SN_OPTIONS(sn_matmul_options, .transpose_b = true));
+}
+
+TEST(the_host_s_own_openblas_neither_changes_ours_nor_is_changed) {
+  const array before = get(large_product());
+  const bool was_used = multiply_directly(1);
   void *library = dlopen(LIBRARY, RTLD_NOW);
-  void (*set_threads)(int) = NULL;
-  int (*threads)(void) = NULL, (*build)(void) = NULL;
-  if (library) {
-    void *symbols[] = {dlsym(library, "openblas_set_num_threads"), dlsym(library, "openblas_get_num_threads"),
-                       dlsym(library, "openblas_get_parallel")};
-    memcpy(&set_threads, &symbols[0], sizeof set_threads);
-    memcpy(&threads, &symbols[1], sizeof threads);
-    memcpy(&build, &symbols[2], sizeof build);
+  if (!library) return; /* it need not be installed */
+  void (*set_threads)(int);
+  int (*processors)(void);
+  void *symbols[] = {dlsym(library, "openblas_set_num_threads"), dlsym(library, "openblas_get_num_procs")};
+  memcpy(&set_threads, &symbols[0], sizeof set_threads);
+  memcpy(&processors, &symbols[1], sizeof processors);
+  cpu_set_t allowed;
+  ck_assert_int_eq(sched_getaffinity(0, sizeof allowed, &allowed), 0);
+  if (was_used) ck_assert_int_eq(processors(), CPU_COUNT(&allowed));
+  set_threads(3);
+  ck_assert(multiply_directly(1) == was_used);
+  expect_equal(large_product(), before);
+}
+
+/* Exits as soon as the first of many products is done. */
+static void exit_amid_products(void) {
+  enum { SIDE = 300, PRODUCTS = 50 };
+  sn_runtime *runtime =
+      sn_runtime_create(SN_OPTIONS(sn_runtime_options, .threads = 3, .gemm = SN_GEMM_BLAS), NULL);
+  sn_scope *scope = sn_scope_begin(runtime, NULL);
+  sn_tensor *a = sn_expand(scope, sn_scalar(scope, SN_F64, 1), SN_SHAPE(SIDE, SIDE));
+  sn_tensor *first = sn_matmul(scope, a, a, NULL);
+  for (int i = 0; i < PRODUCTS; i++) sn_matmul(scope, first, a, NULL);
+  get_bytes(first);
+  exit(0);
+}
+
+TEST(the_process_may_exit_with_a_product_in_flight) {
+  for (int round = 0; round < 20; round++) {
+    fflush(NULL);
+    const pid_t child = fork();
+    ck_assert_int_ge(child, 0);
+    if (child == 0) exit_amid_products();
+    int status;
+    ck_assert_int_eq(waitpid(child, &status, 0), child);
+    ck_assert_int_eq(status, 0);
   }
-  const bool has_own_pool = library && build() == 1;
-  if (has_own_pool) set_threads(2);
-  multiply_on(SN_GEMM_BLAS, SN_F32);
-  if (!has_own_pool) return;
-  ck_assert(!multiply_directly(1));
-  ck_assert_int_eq(threads(), 2);
+}
+
+TEST(one_release_is_not_trusted_with_f64_on_one_core) {
+  ck_assert(sn__blas_has_wrong_f64("OpenBLAS 0.3.20 NO_LAPACKE DYNAMIC_ARCH Cooperlake", "Cooperlake"));
+  ck_assert(!sn__blas_has_wrong_f64("OpenBLAS 0.3.20 NO_LAPACKE DYNAMIC_ARCH Zen", "Zen"));
+  ck_assert(!sn__blas_has_wrong_f64("OpenBLAS 0.3.21 NO_LAPACKE DYNAMIC_ARCH Cooperlake", "Cooperlake"));
 }
 
 TEST(strides_that_openblas_cannot_take_are_declined) {
