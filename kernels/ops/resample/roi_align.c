@@ -74,8 +74,9 @@ static bool plan(sn__op *op) {
     return false;
   state->lines_offset = op->scratch_bytes;
   op->scratch_bytes += (state->max_lines[0] + state->max_lines[1]) * (int64_t)sizeof(line);
-  sn__op_stage(op, regions,
-               (double)s->out_pixels * (60 + sn__sampling_cycles(op, s, o->samples ? (double)pixels : 16)));
+  /* A unit is one row of one region's bins. */
+  sn__op_stage(op, regions * p->height,
+               (double)p->width * (60 + sn__sampling_cycles(op, s, o->samples ? (double)pixels : 16)));
   return true;
 }
 
@@ -158,7 +159,7 @@ static void run(const sn__tile *tile) {
   const sn__sampling *s = &state->sampling;
   bin_lines rows = {(line *)((char *)tile->scratch + state->lines_offset)};
   bin_lines columns = {rows.lines + state->max_lines[0]};
-  for (int64_t region = tile->begin; region < tile->end; region++) {
+  for (int64_t region = tile->begin / p->height; region * p->height < tile->end; region++) {
     int64_t image = image_of(tile, region), images = tile->op->in[0].shape.dims[0];
     if (image < 0 || image >= images) {
       sn__tile_fail(tile, SN_ERROR_RANGE,
@@ -169,9 +170,11 @@ static void run(const sn__tile *tile) {
     const float *box = (const float *)tile->in[1] + 4 * region;
     side vertical = side_of(box[1], box[3], s->sizes[0], p->height, &p->options);
     side horizontal = side_of(box[0], box[2], s->sizes[1], p->width, &p->options);
-    sn__sampler sampler = sn__sampler_begin(tile, s, image, region, 0);
+    const int64_t first = sn__max(0, tile->begin - region * p->height);
+    const int64_t end = sn__min(p->height, tile->end - region * p->height);
+    sn__sampler sampler = sn__sampler_begin(tile, s, image, region, first * p->width);
     sampler.max = p->options.pooling == SN_ROI_MAX;
-    for (int64_t y = 0; y < p->height; y++) {
+    for (int64_t y = first; y < end; y++) {
       list_lines(&rows, &vertical, y, sampler.max);
       for (int64_t x = 0; x < p->width; x++) {
         list_lines(&columns, &horizontal, x, sampler.max);

@@ -1,5 +1,5 @@
-/* The first op reads x once and leaves a bit for each element. The second turns those into coordinates. The
- * parameter of both is the shape of x. */
+/* The first op reads x once and leaves a bit for each element. The second turns those into coordinates. Its
+ * parameter is the shape of x. */
 #include "kernels/ops/select/select.h"
 #include "kernels/ops/select/tally.h"
 #include "kernels/simd/select.h"
@@ -9,7 +9,7 @@ enum { GROUP_WORDS = 64, GROUP = 64 * GROUP_WORDS };
 static bool plan_mark(sn__op *op) {
   int64_t count = op->in[0].count;
   return sn__op_output(op, SN__TALLY_CHOICES, SN_U64, SN_SHAPE(sn__ceil_div(count, 64))) &&
-         sn__tally_plan(op, sn__ceil_div(count, GROUP), 0.5 * (double)sn__min(count, GROUP));
+         sn__tally_plan(op, sn__ceil_div(count, GROUP), 0.5 * (double)sn__min(count, GROUP), 1);
 }
 
 static void run_mark(const sn__tile *tile) {
@@ -72,8 +72,9 @@ static const sn__op_class write_class = {
     .name = "non_zero.write", .value_inputs = SN__BIT(SN__TALLY_TOTAL), .plan = plan_write, .run = run_write};
 
 static bool expand(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, sn_tensor **outputs) {
-  outputs[0] =
-      sn__tally_submit(op, scope, inputs, &mark_class, &write_class, &op->in[0].shape, sizeof(sn_shape));
+  sn_tensor *tally[SN__TALLY_RESULTS];
+  if (!sn__submit_many(scope, &mark_class, NULL, 0, inputs, 1, tally, SN__TALLY_RESULTS)) return false;
+  outputs[0] = sn__submit(scope, &write_class, &op->in[0].shape, sizeof(sn_shape), tally, SN__TALLY_RESULTS);
   return outputs[0];
 }
 

@@ -30,3 +30,29 @@ void sn__ranked_sort(sn__ranked *items, sn__ranked *spare, int64_t count) {
   }
   if (from != items) memcpy(items, from, (size_t)count * sizeof *items);
 }
+
+/* How many of the merger's first `places` items come from `first`. */
+static int64_t share_of_first(sn__ranked_list first, sn__ranked_list second, int64_t places) {
+  int64_t low = places > second.count ? places - second.count : 0;
+  int64_t high = places < first.count ? places : first.count;
+  while (low < high) {
+    const int64_t middle = low + (high - low) / 2;
+    if (first.items[middle].key <= second.items[places - middle - 1].key)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low;
+}
+
+void sn__ranked_merge(sn__ranked *merged, sn__ranked_list first, sn__ranked_list second, int64_t begin,
+                      int64_t end) {
+  int64_t i = share_of_first(first, second, begin), j = begin - i;
+  for (int64_t place = begin; place < end; place++) {
+    const bool takes_first =
+        j == second.count || (i < first.count && first.items[i].key <= second.items[j].key);
+    merged[place] = *(takes_first ? first.items + i : second.items + j);
+    i += takes_first;
+    j += !takes_first;
+  }
+}

@@ -5,6 +5,7 @@
 #include "kernels/simd/half.h"
 
 #include <math.h>
+#include <stdbool.h>
 
 typedef struct sn__ranked {
   uint64_t key;
@@ -32,5 +33,14 @@ static inline void sn__ranked_insert(sn__ranked *items, int64_t count, sn__ranke
 
 /* Sorts by rising key in linear time. Items with the same key keep their order. `spare` is as long. */
 void sn__ranked_sort(sn__ranked *items, sn__ranked *spare, int64_t count);
+
+typedef struct sn__ranked_list {
+  const sn__ranked *items;
+  int64_t count;
+} sn__ranked_list;
+
+/* Writes places [begin, end) of the merger of two sorted lists, in which `first` wins ties. */
+void sn__ranked_merge(sn__ranked *merged, sn__ranked_list first, sn__ranked_list second, int64_t begin,
+                      int64_t end);
 
 #endif

@@ -15,7 +15,7 @@ typedef struct sn__top_k_params {
 /* Input: x. Results: the values, and optionally the indices. */
 extern const sn__op_class sn__top_k_class;
 
-/* The next two expand into an op that chooses and counts, and one that takes that count as a value input and
+/* The next two expand into ops that choose and count, and one that takes that count as a value input and
  * writes the result. */
 
 /* Input: x. It has no parameters. */

@@ -1,19 +1,33 @@
-/* The first op chooses boxes for each image and class on its own, into [images, classes, limit]. The second
- * packs those rows together. */
+/* A group is one class of one image. The first op ranks each group's candidates. The second, which is planned
+ * once their numbers are known, chooses among them into [images, classes, limit]. The third packs those rows
+ * together.
+ *
+ * Choosing takes time quadratic in the candidates, and each choice depends on those before. So it goes in
+ * rounds, between which more urgent work can run. */
 #include "kernels/ops/select/ranking.h"
 #include "kernels/ops/select/select.h"
 #include "kernels/ops/select/tally.h"
 #include "kernels/simd/select.h"
 
-static bool plan_choose(sn__op *op) {
+enum { BOXES, ORDER, STARTS, CHOOSE_INPUTS };
+
+/* Work is counted in pairs of boxes, each of about a cycle. */
+enum { ROUND_PAIRS = 1 << 20, PAIRS_PER_CANDIDATE = 20 };
+
+/* In the workspace, how far each group has got. Those are followed by each group's kept boxes. */
+typedef struct progress {
+  int64_t tried, kept;
+} progress;
+
+static bool plan_rank(sn__op *op) {
   const sn__suppression_params *p = op->params;
-  const int64_t *dims = op->in[1].shape.dims;
-  int64_t boxes = dims[2], limit = sn__max(0, sn__min(p->max_per_class, boxes));
-  op->scratch_bytes = 2 * boxes * (int64_t)sizeof(sn__ranked) + limit * (int64_t)sizeof(sn__rectangle);
+  const int64_t *dims = op->in[0].shape.dims;
+  const int64_t boxes = p->max_per_class > 0 ? dims[2] : 0;
+  op->scratch_bytes = 2 * boxes * (int64_t)sizeof(sn__ranked);
   /* Where every box is a candidate, sorting them costs far more than finding the few above a threshold. */
-  double cycles_per_box = p->score_threshold > 0x1p-10F ? 1 : 40;
-  return sn__op_output(op, SN__TALLY_CHOICES, SN_I64, SN_SHAPE(dims[0], dims[1], limit)) &&
-         sn__tally_plan(op, limit ? dims[0] * dims[1] : 0, 100 + cycles_per_box * (double)boxes);
+  const double cycles_per_box = p->score_threshold > 0x1p-10F ? 1 : 40;
+  return sn__op_output(op, SN__TALLY_CHOICES, SN_I32, SN_SHAPE(dims[0], dims[1], boxes)) &&
+         sn__tally_plan(op, boxes ? dims[0] * dims[1] : 0, 100 + cycles_per_box * (double)boxes, 1);
 }
 
 /* Lists the boxes whose scores are admitted, best first, and returns their number. */
@@ -28,6 +42,41 @@ static int64_t rank_boxes(sn__ranked *items, const sn__op *op, const float *scor
   }
   sn__ranked_sort(items, items + boxes, count);
   return count;
+}
+
+static void run_rank(const sn__tile *tile) {
+  if (tile->stage) {
+    sn__tally_sum(tile);
+    return;
+  }
+  const int64_t boxes = tile->op->in[0].shape.dims[2];
+  sn__ranked *items = tile->scratch;
+  for (int64_t group = tile->begin; group < tile->end; group++) {
+    const int64_t count = rank_boxes(items, tile->op, (const float *)tile->in[0] + group * boxes, boxes);
+    int32_t *order = (int32_t *)tile->out[SN__TALLY_CHOICES] + group * boxes;
+    for (int64_t i = 0; i < count; i++) order[i] = (int32_t)items[i].index;
+    sn__tally_set(tile, group, count);
+  }
+}
+
+/* The most work that a group can take: each candidate meets every box that was kept before it. */
+static double most_pairs(int64_t candidates, int64_t limit) {
+  const double kept = (double)sn__min(candidates, limit);
+  return (double)candidates * (kept + PAIRS_PER_CANDIDATE) - kept * kept / 2;
+}
+
+static bool plan_choose(sn__op *op) {
+  const sn__suppression_params *p = op->params;
+  const int64_t *dims = op->in[ORDER].shape.dims, *starts = op->in[STARTS].value;
+  const int64_t groups = op->in[STARTS].count - 1;
+  int64_t most = 0, *rounds = op->state;
+  for (int64_t group = 0; group < groups; group++) most = sn__max(most, starts[group + 1] - starts[group]);
+  const int64_t limit = sn__max(0, sn__min(p->max_per_class, most));
+  *rounds = 1 + (int64_t)(most_pairs(most, limit) / ROUND_PAIRS);
+  op->workspace_bytes = groups * ((int64_t)sizeof(progress) + limit * (int64_t)sizeof(sn__rectangle));
+  const double usual_pairs = most_pairs(sn__ceil_div(starts[groups], sn__max(1, groups)), limit);
+  return sn__op_output(op, SN__TALLY_CHOICES, SN_I64, SN_SHAPE(dims[0], dims[1], limit)) &&
+         sn__tally_plan(op, groups, *rounds > 1 ? ROUND_PAIRS : 20 + usual_pairs, *rounds);
 }
 
 static sn__rectangle read_box(const float *values, sn_box_format format) {
@@ -49,35 +98,48 @@ static void keep(sn__rectangles *kept, const sn__rectangle *box) {
   kept->area[kept->count++] = box->area;
 }
 
-static int64_t choose_group(const sn__tile *tile, int64_t group) {
+static sn__rectangles kept_boxes(const sn__tile *tile, int64_t group, int64_t count) {
+  const int64_t groups = tile->op->in[STARTS].count - 1,
+                limit = tile->op->out[SN__TALLY_CHOICES].shape.dims[2];
+  float *fields = (float *)((sn__rectangle *)((progress *)tile->workspace + groups) + group * limit);
+  return (sn__rectangles){.low = {fields, fields + limit},
+                          .high = {fields + 2 * limit, fields + 3 * limit},
+                          .area = fields + 4 * limit,
+                          .count = count};
+}
+
+/* Does one round's work for a group. */
+static void choose_some(const sn__tile *tile, int64_t group) {
   const sn__op *op = tile->op;
   const sn__suppression_params *p = op->params;
   const sn__select_kernels *kernels = sn__select_kernels_for(op->isa);
-  int64_t classes = op->in[1].shape.dims[1], boxes = op->in[1].shape.dims[2];
-  int64_t limit = op->out[SN__TALLY_CHOICES].shape.dims[2];
-  const float *corners = (const float *)tile->in[0] + group / classes * boxes * 4;
+  const int64_t classes = op->in[ORDER].shape.dims[1], boxes = op->in[ORDER].shape.dims[2];
+  const int64_t limit = op->out[SN__TALLY_CHOICES].shape.dims[2], *starts = tile->in[STARTS];
+  const float *corners = (const float *)tile->in[BOXES] + group / classes * boxes * 4;
+  const int32_t *order = (const int32_t *)tile->in[ORDER] + group * boxes;
   int64_t *chosen = (int64_t *)tile->out[SN__TALLY_CHOICES] + group * limit;
-  sn__ranked *items = tile->scratch;
-  float *fields = (float *)(items + 2 * boxes);
-  sn__rectangles kept = {
-      {fields, fields + limit}, {fields + 2 * limit, fields + 3 * limit}, fields + 4 * limit};
+  progress *saved = (progress *)tile->workspace + group;
+  int64_t tried = tile->stage ? saved->tried : 0;
+  sn__rectangles kept = kept_boxes(tile, group, tile->stage ? saved->kept : 0);
 
-  int64_t candidates = rank_boxes(items, op, (const float *)tile->in[1] + group * boxes, boxes);
-  for (int64_t i = 0; i < candidates && kept.count < limit; i++) {
-    sn__rectangle box = read_box(corners + 4 * items[i].index, p->box_format);
+  const int64_t candidates = starts[group + 1] - starts[group];
+  for (int64_t pairs = 0; pairs < ROUND_PAIRS && tried < candidates && kept.count < limit; tried++) {
+    const sn__rectangle box = read_box(corners + 4 * (int64_t)order[tried], p->box_format);
+    pairs += kept.count + PAIRS_PER_CANDIDATE;
     if (kernels->overlaps(&kept, &box, p->iou_threshold)) continue;
-    chosen[kept.count] = items[i].index;
+    chosen[kept.count] = order[tried];
     keep(&kept, &box);
   }
-  return kept.count;
+  *saved = (progress){.tried = tried, .kept = kept.count};
+  sn__tally_set(tile, group, kept.count);
 }
 
 static void run_choose(const sn__tile *tile) {
-  if (tile->stage)
+  const int64_t *rounds = tile->op->state;
+  if (tile->stage == *rounds)
     sn__tally_sum(tile);
   else
-    for (int64_t group = tile->begin; group < tile->end; group++)
-      sn__tally_set(tile, group, choose_group(tile, group));
+    for (int64_t group = tile->begin; group < tile->end; group++) choose_some(tile, group);
 }
 
 static bool plan_write(sn__op *op) {
@@ -100,8 +162,15 @@ static void run_write(const sn__tile *tile) {
   }
 }
 
-static const sn__op_class choose_class = {
-    .name = "non_max_suppression.choose", .flags = SN__OP_WIDENS, .plan = plan_choose, .run = run_choose};
+static const sn__op_class rank_class = {
+    .name = "non_max_suppression.rank", .flags = SN__OP_WIDENS, .plan = plan_rank, .run = run_rank};
+
+static const sn__op_class choose_class = {.name = "non_max_suppression.choose",
+                                          .flags = SN__OP_WIDENS,
+                                          .value_inputs = SN__BIT(STARTS),
+                                          .state_size = sizeof(int64_t), /* the rounds */
+                                          .plan = plan_choose,
+                                          .run = run_choose};
 
 static const sn__op_class write_class = {.name = "non_max_suppression.write",
                                          .value_inputs = SN__BIT(SN__TALLY_TOTAL),
@@ -119,6 +188,8 @@ static bool check(sn__op *op) {
   if (scores->rank != 3 || scores->dims[0] != boxes->dims[0] || scores->dims[2] != boxes->dims[1])
     return sn__reject(op, SN_ERROR_SHAPE, "scores is %s, but should be %" PRId64 " x classes x %" PRId64,
                       sn__shape_text(scores).text, boxes->dims[0], boxes->dims[1]);
+  if (boxes->dims[1] > INT32_MAX)
+    return sn__reject(op, SN_ERROR_LIMIT, "%" PRId64 " boxes in an image are too many", boxes->dims[1]);
   if (p->box_format != SN_BOX_CORNERS && p->box_format != SN_BOX_CENTER)
     return sn__reject(op, SN_ERROR_ARGUMENT, "%d is not a box format", (int)p->box_format);
   if (!(p->iou_threshold >= 0 && p->iou_threshold <= 1))
@@ -127,8 +198,16 @@ static bool check(sn__op *op) {
 }
 
 static bool expand(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, sn_tensor **outputs) {
-  if (!check(op)) return false;
-  outputs[0] = sn__tally_submit(op, scope, inputs, &choose_class, &write_class, op->params, op->params_size);
+  sn_tensor *ranks[SN__TALLY_RESULTS], *choices[SN__TALLY_RESULTS];
+  if (!check(op) || !sn__submit_many(scope, &rank_class, op->params, op->params_size, SN__INPUTS(inputs[1]),
+                                     ranks, SN__TALLY_RESULTS))
+    return false;
+  sn_tensor *in[CHOOSE_INPUTS] = {
+      [BOXES] = inputs[0], [ORDER] = ranks[SN__TALLY_CHOICES], [STARTS] = ranks[SN__TALLY_STARTS]};
+  if (!sn__submit_many(scope, &choose_class, op->params, op->params_size, in, CHOOSE_INPUTS, choices,
+                       SN__TALLY_RESULTS))
+    return false;
+  outputs[0] = sn__submit(scope, &write_class, NULL, 0, choices, SN__TALLY_RESULTS);
   return outputs[0];
 }
 

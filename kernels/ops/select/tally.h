@@ -14,20 +14,16 @@ enum {
   SN__TALLY_RESULTS
 };
 
-/* Declares the last two results, a stage whose units are the groups, and then one for sn__tally_sum. */
-bool sn__tally_plan(sn__op *op, int64_t groups, double cycles_per_group);
+/* Declares the last two results, `rounds` stages whose units are the groups, and then one for sn__tally_sum.
+ */
+bool sn__tally_plan(sn__op *op, int64_t groups, double cycles_per_group, int64_t rounds);
 
-/* In the first stage: says how many a group has chosen. */
+/* In those first stages: says how many a group has chosen. */
 static inline void sn__tally_set(const sn__tile *tile, int64_t group, int64_t count) {
   ((int64_t *)tile->out[SN__TALLY_STARTS])[group + 1] = count;
 }
 
-/* The second stage. */
+/* The last stage. */
 void sn__tally_sum(const sn__tile *tile);
-
-/* For the `expand` of `op`: submits the two ops, which both get `params`. */
-sn_tensor *sn__tally_submit(const sn__op *op, sn_scope *scope, sn_tensor *const *inputs,
-                            const sn__op_class *choose, const sn__op_class *write, const void *params,
-                            size_t params_size);
 
 #endif

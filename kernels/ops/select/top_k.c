@@ -1,15 +1,29 @@
 /* A row streams past a list of the best so far, and only an element that beats the k-th of them joins it. A
  * short list stays sorted. A long one collects as many again, and is then sorted and cut, so a row takes
- * linear time. */
+ * linear time.
+ *
+ * A row that would take too long is cut into parts, which each make such a list. Rounds of merging then halve
+ * the number of lists until one is left. */
 #include "kernels/ops/select/ranking.h"
 #include "kernels/ops/select/select.h"
 #include "kernels/simd/select.h"
 
 enum { MAX_SORTED_LIST = 32, MIN_CAPACITY = 256, BLOCK = 64, MAX_EXCHANGES = 256 };
 
+enum {
+  /* The longest part. Should every element join the list, as in a row that is in order, it takes
+     milliseconds. */
+  MAX_PART = 1 << 18,
+  MAX_PART_CYCLES = 800000,
+  MERGE_CYCLES = 8 /* for each item */
+};
+
 typedef struct top_k_state {
   int64_t length, stride; /* of the axis */
+  int64_t rows, parts, part_length;
+  int64_t kept; /* the length of a whole part's list */
   int64_t capacity;
+  int rounds; /* of merging */
 } top_k_state;
 
 /* The lowest keys are the best. */
@@ -18,6 +32,31 @@ typedef struct shortlist {
   int64_t count, k, capacity;
   bool full; /* whether items[k - 1] is the k-th best of some of the row, which newcomers must beat */
 } shortlist;
+
+static double scan_cycles(const sn__op *op, int64_t length) {
+  const top_k_state *state = op->state;
+  const double k = (double)sn__max(1, sn__min(((const sn__top_k_params *)op->params)->k, length));
+  const double per_element = op->in[0].dtype == SN_F32 && state->stride == 1 ? 0.2 : 3;
+  return per_element * (double)length + 40 * k * log(2 + (double)length / k);
+}
+
+static void cut_rows(sn__op *op, top_k_state *state, int64_t k) {
+  state->part_length = sn__min(state->length, MAX_PART);
+  while (scan_cycles(op, state->part_length) > MAX_PART_CYCLES)
+    state->part_length = sn__ceil_div(state->part_length, 2);
+  state->parts = sn__ceil_div(state->length, state->part_length);
+  state->kept = sn__min(k, state->part_length);
+  state->capacity = sn__min(state->part_length, sn__max(2 * k, MIN_CAPACITY));
+  op->scratch_bytes = 2 * state->capacity * (int64_t)sizeof(sn__ranked);
+  const int64_t lists = state->rows * state->parts;
+  sn__op_stage(op, lists, scan_cycles(op, state->part_length));
+  if (state->parts == 1) return;
+
+  while ((int64_t)1 << state->rounds < state->parts) state->rounds++;
+  op->workspace_bytes = sn__size_mul(lists * state->kept, 2 * sizeof(sn__ranked));
+  sn__op_stage(op, lists, MERGE_CYCLES * (double)state->kept);
+  sn__op_repeat_stage(op, state->rounds);
+}
 
 static bool plan(sn__op *op) {
   const sn__top_k_params *p = op->params;
@@ -37,12 +76,8 @@ static bool plan(sn__op *op) {
     return false;
 
   state->stride = sn__shape_product(&shape, axis + 1, shape.rank);
-  state->capacity = sn__min(state->length, sn__max(2 * p->k, MIN_CAPACITY));
-  op->scratch_bytes = 2 * state->capacity * (int64_t)sizeof(sn__ranked);
-  double length = (double)state->length, k = (double)sn__max(1, p->k);
-  double scan = x->dtype == SN_F32 && state->stride == 1 ? 0.2 : 3;
-  sn__op_stage(op, sn__shape_product(&shape, 0, axis) * state->stride,
-               scan * length + 40 * k * log(2 + length / k));
+  state->rows = sn__shape_product(&shape, 0, axis) * state->stride;
+  if (op->out[0].count > 0) cut_rows(op, state, p->k);
   return true;
 }
 
@@ -78,22 +113,21 @@ static void read_keys(uint64_t *keys, const void *x, sn_dtype dtype, int64_t str
   }
 }
 
-static void scan_any(shortlist *list, const sn__op *op, const char *row, uint64_t flip) {
+static void scan_any(shortlist *list, const sn__op *op, const char *row, int64_t length, uint64_t flip) {
   const top_k_state *state = op->state;
   sn_dtype dtype = op->in[0].dtype;
   int64_t step = state->stride * (int64_t)sn_dtype_size(dtype);
-  for (int64_t start = 0; start < state->length; start += BLOCK) {
+  for (int64_t start = 0; start < length; start += BLOCK) {
     uint64_t keys[BLOCK];
-    int64_t count = sn__min(BLOCK, state->length - start);
+    int64_t count = sn__min(BLOCK, length - start);
     read_keys(keys, row + start * step, dtype, state->stride, count);
     for (int64_t i = 0; i < count; i++) offer(list, keys[i] ^ flip, start + i);
   }
 }
 
 /* Contiguous floats, most of which a vector comparison rules out. */
-static void scan_singles(shortlist *list, const sn__op *op, const float *row, uint64_t flip) {
+static void scan_singles(shortlist *list, const sn__op *op, const float *row, int64_t length, uint64_t flip) {
   const sn__select_kernels *kernels = sn__select_kernels_for(op->isa);
-  int64_t length = ((const top_k_state *)op->state)->length;
   float sign = flip ? 1 : -1;
   for (int64_t i = 0; i < length; i++) {
     if (list->full)
@@ -105,11 +139,12 @@ static void scan_singles(shortlist *list, const sn__op *op, const float *row, ui
 /* In a short row of floats, whether an element joins the list cannot be predicted, and it is cheaper to pass
  * every one down the whole list without a branch. Its index rides in the low half of its key, and settles
  * ties. */
-static void scan_short(shortlist *list, const top_k_state *state, const float *row, uint64_t flip) {
+static void scan_short(shortlist *list, const top_k_state *state, const float *row, int64_t length,
+                       uint64_t flip) {
   uint64_t best[MAX_SORTED_LIST];
   int64_t k = list->count = list->k;
   for (int64_t j = 0; j < k; j++) best[j] = UINT64_MAX;
-  for (int64_t i = 0; i < state->length; i++) {
+  for (int64_t i = 0; i < length; i++) {
     uint64_t item = (sn__key_of_f32(row[i * state->stride]) ^ flip) << 32 | (uint64_t)i;
     for (int64_t j = 0; j < k; j++) {
       uint64_t better = item < best[j] ? item : best[j];
@@ -120,30 +155,98 @@ static void scan_short(shortlist *list, const top_k_state *state, const float *r
   for (int64_t j = 0; j < k; j++) list->items[j].index = (uint32_t)best[j];
 }
 
-static void run(const sn__tile *tile) {
-  const sn__op *op = tile->op;
-  const sn__top_k_params *p = op->params;
-  const top_k_state *state = op->state;
-  int64_t size = (int64_t)sn_dtype_size(op->in[0].dtype), stride = state->stride;
-  uint64_t flip = p->smallest ? 0 : UINT64_MAX;
-  bool singles = op->in[0].dtype == SN_F32,
-       is_short = p->k <= MAX_SORTED_LIST && p->k * state->length <= MAX_EXCHANGES;
-  for (int64_t unit = tile->begin; unit < tile->end; unit++) {
-    int64_t outer = unit / stride, inner = unit % stride;
-    const char *row = (const char *)tile->in[0] + (outer * state->length * stride + inner) * size;
-    shortlist list = {.items = tile->scratch, .k = p->k, .capacity = state->capacity};
-    if (singles && is_short)
-      scan_short(&list, state, (const float *)row, flip);
-    else if (singles && stride == 1)
-      scan_singles(&list, op, (const float *)row, flip);
-    else
-      scan_any(&list, op, row, flip);
-    if (list.count > list.k) sn__ranked_sort(list.items, list.items + list.capacity, list.count);
+/* The start of a row of x, or of a result, whose axis has this length. */
+static int64_t row_start(const top_k_state *state, int64_t row, int64_t length) {
+  return row / state->stride * length * state->stride + row % state->stride;
+}
 
-    for (int64_t i = 0, at = outer * p->k * stride + inner; i < p->k; i++, at += stride) {
-      memcpy((char *)tile->out[0] + at * size, row + list.items[i].index * stride * size, (size_t)size);
-      if (op->output_count > 1) ((int64_t *)tile->out[1])[at] = list.items[i].index;
-    }
+/* Lists the best of one part in the scratch, with their indices in the part. Returns how many there are. */
+static int64_t rank_part(const sn__tile *tile, int64_t row, int64_t begin) {
+  const sn__op *op = tile->op;
+  const top_k_state *state = op->state;
+  const int64_t length = sn__min(state->part_length, state->length - begin);
+  const int64_t size = (int64_t)sn_dtype_size(op->in[0].dtype);
+  const char *x =
+      (const char *)tile->in[0] + (row_start(state, row, state->length) + begin * state->stride) * size;
+  const uint64_t flip = ((const sn__top_k_params *)op->params)->smallest ? 0 : UINT64_MAX;
+  const bool singles = op->in[0].dtype == SN_F32;
+  shortlist list = {.items = tile->scratch, .k = sn__min(state->kept, length), .capacity = state->capacity};
+  if (singles && state->parts == 1 && list.k <= MAX_SORTED_LIST && list.k * length <= MAX_EXCHANGES)
+    scan_short(&list, state, (const float *)x, length, flip);
+  else if (singles && state->stride == 1)
+    scan_singles(&list, op, (const float *)x, length, flip);
+  else
+    scan_any(&list, op, x, length, flip);
+  const bool is_sorted = list.full && list.count == list.k;
+  if (list.k > MAX_SORTED_LIST && !is_sorted)
+    sn__ranked_sort(list.items, list.items + list.capacity, list.count);
+  return list.k;
+}
+
+/* Writes places [begin, end) of a row of the results, from the same places of its list. */
+static void write_results(const sn__tile *tile, int64_t row, const sn__ranked *items, int64_t begin,
+                          int64_t end) {
+  const sn__op *op = tile->op;
+  const top_k_state *state = op->state;
+  const int64_t size = (int64_t)sn_dtype_size(op->in[0].dtype), stride = state->stride;
+  const int64_t start = row_start(state, row, ((const sn__top_k_params *)op->params)->k);
+  const char *x = (const char *)tile->in[0] + row_start(state, row, state->length) * size;
+  for (int64_t i = begin; i < end; i++) {
+    const int64_t at = start + i * stride;
+    memcpy((char *)tile->out[0] + at * size, x + items[i].index * stride * size, (size_t)size);
+    if (op->output_count > 1) ((int64_t *)tile->out[1])[at] = items[i].index;
+  }
+}
+
+/* Where a stage leaves the list that starts with a part. Stages take turns with the halves of the workspace.
+ */
+static sn__ranked *list_at(const sn__tile *tile, int64_t stage, int64_t row, int64_t part) {
+  const top_k_state *state = tile->op->state;
+  return (sn__ranked *)tile->workspace +
+         ((stage % 2 * state->rows + row) * state->parts + part) * state->kept;
+}
+
+/* The list that the stage before made of `parts` parts, from `part` on. It is empty past the row's end. */
+static sn__ranked_list earlier_list(const sn__tile *tile, int64_t row, int64_t part, int64_t parts) {
+  const top_k_state *state = tile->op->state;
+  if (part >= state->parts) return (sn__ranked_list){0};
+  const int64_t elements = sn__min(parts * state->part_length, state->length - part * state->part_length);
+  return (sn__ranked_list){.items = list_at(tile, tile->stage - 1, row, part),
+                           .count = sn__min(((const sn__top_k_params *)tile->op->params)->k, elements)};
+}
+
+/* Each part makes the stretch of a merged list that lies in its own share of the workspace, if there is one.
+ */
+static void merge_part(const sn__tile *tile, int64_t row, int64_t part) {
+  const top_k_state *state = tile->op->state;
+  const int64_t half = (int64_t)1 << (tile->stage - 1), head = part - part % (2 * half);
+  const sn__ranked_list first = earlier_list(tile, row, head, half),
+                        second = earlier_list(tile, row, head + half, half);
+  const int64_t count = sn__min(((const sn__top_k_params *)tile->op->params)->k, first.count + second.count);
+  const int64_t begin = (part - head) * state->kept, end = sn__min(begin + state->kept, count);
+  if (begin >= end) return;
+  sn__ranked *merged = list_at(tile, tile->stage, row, head);
+  sn__ranked_merge(merged, first, second, begin, end);
+  if (tile->stage == state->rounds) write_results(tile, row, merged, begin, end);
+}
+
+static void scan_part(const sn__tile *tile, int64_t row, int64_t part) {
+  const top_k_state *state = tile->op->state;
+  const int64_t begin = part * state->part_length, count = rank_part(tile, row, begin);
+  const sn__ranked *items = tile->scratch;
+  sn__ranked *list = list_at(tile, 0, row, part);
+  for (int64_t i = 0; i < count; i++) list[i] = (sn__ranked){items[i].key, begin + items[i].index};
+}
+
+static void run(const sn__tile *tile) {
+  const top_k_state *state = tile->op->state;
+  for (int64_t unit = tile->begin; unit < tile->end; unit++) {
+    if (state->parts == 1)
+      write_results(tile, unit, tile->scratch, 0, rank_part(tile, unit, 0));
+    else if (tile->stage == 0)
+      scan_part(tile, unit / state->parts, unit % state->parts);
+    else
+      merge_part(tile, unit / state->parts, unit % state->parts);
   }
 }
 

@@ -41,6 +41,25 @@ TEST_EACH_ISA(non_max_suppression_matches_the_reference) {
   }
 }
 
+TEST(non_max_suppression_resumes_over_many_rounds) {
+  enum { BOXES = 5000 };
+  array boxes = array_zeros(SN_F32, SN_SHAPE(1, BOXES, 4)),
+        scores = array_zeros(SN_F32, SN_SHAPE(1, 2, BOXES));
+  /* Each place has two boxes, of which the first class prefers the earlier. The second class admits one box.
+   */
+  array want = array_zeros(SN_I64, SN_SHAPE(BOXES / 2 + 1, 3));
+  for (int i = 0; i < BOXES; i++) {
+    const int place = i % (BOXES / 2);
+    for (int corner = 0; corner < 4; corner++) boxes.data[4 * i + corner] = 2 * place + (corner >= 2);
+    scores.data[i] = BOXES - i;
+    want.data[3 * place + 2] = place;
+  }
+  scores.data[BOXES + 7] = 1;
+  want.data[want.count - 2] = 1;
+  want.data[want.count - 1] = 7;
+  expect_equal(sn_non_max_suppression(test_scope(), put(boxes), put(scores), 0.5F, 0, NULL), want);
+}
+
 TEST_EACH_ISA(a_box_with_a_nan_overlaps_nothing) {
   array boxes = ARRAY(SN_F32, SN_SHAPE(1, 4, 4), NAN, 0, 2, 2, 0, 0, 2, 2, 0, 0, 2, NAN, 0, 0, 2, 2);
   sn_tensor *scores = put(ARRAY(SN_F32, SN_SHAPE(1, 1, 4), 4, 3, 2, 1));

@@ -42,6 +42,39 @@ TEST_EACH_ISA(top_k_takes_rows_that_are_in_order_already) {
   for (size_t i = 0; i < 2 * COUNT_OF(ks); i++) compare(x, ks[i / 2], 0, i % 2);
 }
 
+/* Checks a result without sorting: it is in order, and the rest of the row comes after it. */
+static void expect_best_of_each_column(array x, int64_t k) {
+  sn_tensor *indices;
+  const array values = get(sn_top_k(test_scope(), put(x), k, 0, &indices, NULL)), places = get(indices);
+  const int64_t columns = x.shape.dims[1];
+  int64_t faults = 0;
+  for (int64_t i = 0; i < values.count; i++) {
+    faults += values.data[i] != x.data[(int64_t)places.data[i] * columns + i % columns];
+    if (i < columns) continue;
+    const double before = values.data[i - columns];
+    faults +=
+        before < values.data[i] || (before == values.data[i] && places.data[i - columns] >= places.data[i]);
+  }
+  int64_t as_good = 0;
+  for (int64_t i = 0; i < x.count; i++) {
+    const int64_t last = (k - 1) * columns + i % columns, place = i / columns;
+    as_good += x.data[i] > values.data[last] ||
+               (x.data[i] == values.data[last] && place <= (int64_t)places.data[last]);
+  }
+  ck_assert_int_eq(faults, 0);
+  ck_assert_int_eq(as_good, k * columns);
+  test_end_scope();
+}
+
+TEST(top_k_merges_the_parts_of_long_rows) {
+  const array one_more = array_random(SN_F32, SN_SHAPE((1 << 18) + 1, 1), -1, 1);
+  expect_best_of_each_column(one_more, 5);
+  expect_best_of_each_column(one_more, 3000);
+  const array ties = array_random(SN_I16, SN_SHAPE(70001, 2), -300, 300);
+  expect_best_of_each_column(ties, 25000);
+  expect_best_of_each_column(ties, 70001);
+}
+
 TEST(top_k_tells_wide_integers_apart) {
   const int64_t values[] = {INT64_MAX - 1, INT64_MIN, INT64_MAX, -1};
   sn_tensor *as_signed = sn_upload(test_scope(), SN_I64, SN_SHAPE(4), values);
