@@ -23,7 +23,7 @@ static double place_of(double i, axis_resize a, sn_resize_coordinates coordinate
   case SN_RESIZE_HALF_PIXEL: return centre - 0.5;
   case SN_RESIZE_HALF_PIXEL_SYMMETRIC: return a.in / 2 * (1 - a.out / a.extent) + centre - 0.5;
   case SN_RESIZE_PYTORCH_HALF_PIXEL: return a.out == 1 ? 0 : centre - 0.5;
-  case SN_RESIZE_ALIGN_CORNERS: return a.out == 1 ? 0 : i * (a.in - 1) / (a.extent - 1);
+  case SN_RESIZE_ALIGN_CORNERS: return a.out == 1 ? 0 : i * (a.in - 1) / (a.out - 1);
   case SN_RESIZE_ASYMMETRIC: return i * a.in / a.extent;
   case SN_RESIZE_TF_HALF_PIXEL: return centre;
   default: return (a.start + (a.end - a.start) * (a.out == 1 ? 0.5 : i / (a.out - 1))) * (a.in - 1);

@@ -19,7 +19,7 @@ static double source_place(const sn__filter *f, int64_t element, const sn_resize
   switch (options->coordinates) {
   case SN_RESIZE_HALF_PIXEL_SYMMETRIC: return unscale(f, i + 0.5 + (f->extent - out) / 2, nearest) - 0.5;
   case SN_RESIZE_PYTORCH_HALF_PIXEL: return out > 1 ? unscale(f, i + 0.5, nearest) - 0.5 : 0;
-  case SN_RESIZE_ALIGN_CORNERS: return out > 1 ? i * (in - 1) / (f->extent - 1) : 0;
+  case SN_RESIZE_ALIGN_CORNERS: return out > 1 ? i * (in - 1) / (out - 1) : 0;
   case SN_RESIZE_ASYMMETRIC: return unscale(f, i, nearest);
   case SN_RESIZE_TF_HALF_PIXEL: return unscale(f, i + 0.5, nearest);
   case SN_RESIZE_CROP:

@@ -140,6 +140,13 @@ TEST(a_float_scale_stands_for_the_number_that_it_was_rounded_from) {
   expect_equal(sn_resize_by(test_scope(), x, (float[]){1.0F / 3}, 1, o), ARRAY(SN_F32, SN_SHAPE(3), 0, 3, 6));
 }
 
+TEST(aligned_corners_end_on_the_corner_at_a_fractional_size) {
+  sn_tensor *x = put(ARRAY(SN_F32, SN_SHAPE(5), 0, 3, 6, 9, 12));
+  expect_close(sn_resize_by(test_scope(), x, (const float[]){1.5F}, 1,
+                            SN_OPTIONS(sn_resize_options, .coordinates = SN_RESIZE_ALIGN_CORNERS)),
+               ARRAY(SN_F32, SN_SHAPE(7), 0, 2, 4, 6, 8, 10, 12), 1e-6, 0);
+}
+
 TEST(resize_can_keep_the_aspect_ratio) {
   array x = random_image(SN_F32, SN_SHAPE(4, 7));
   sn_resize_options o = {sizeof o, .axes = SN_AXES(0, 1), .aspect = SN_RESIZE_FIT};
