@@ -1,1 +1,2 @@
-sources += files()
+sources += files('conv.c', 'depthwise.c', 'direct.c', 'epilogue.c', 'map.c', 'operands.c', 'pool.c', 'staging.c', 'weights.c')
+vector_sources += files('../../simd/int8_conv.c', '../../simd/int8_map.c')

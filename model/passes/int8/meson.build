@@ -1,1 +1,1 @@
-sources += files('int8.c')
+sources += files('conv.c', 'int8.c', 'movement.c', 'quantisers.c', 'tables.c')

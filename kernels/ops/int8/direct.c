@@ -1,0 +1,263 @@
+/* Integer convolution as a matrix product whose rows are read through tables of offsets.
+ *
+ * A unit is one band of pixels by some neighbouring pieces of the weights. */
+#include "kernels/ops/int8/staging.h"
+#include "kernels/ops/int8/weights.h"
+
+enum {
+  BAND_CYCLES = 30000,        /* repay the work of setting a band up */
+  LONGEST_UNIT = 400000,      /* cycles */
+  MAX_BAND = 1024,            /* pixels, which bounds the table of offsets */
+  LIGHT_WEIGHTS = 192 * 1024, /* bytes that stay in L2 from band to band */
+  STAGED_SLACK = 64           /* bytes, for the depth that packing adds to the last tap */
+};
+
+typedef struct direct {
+  sn__int8_weights weights;
+  const sn__igemm_kernels *kernels;
+  sn__bands bands;
+  bool in_place;
+  sn__igemm_rows rows; /* all but their data */
+  int64_t depth;       /* of a tap, as the microkernel takes it */
+  int64_t pieces, tile_pieces, unit_pieces;
+  int64_t band_units;
+  int64_t row_sums_bytes;
+} direct;
+
+/* Planning */
+
+static bool reads_padding(const sn__geometry *g) {
+  for (int i = 0; i < SN_MAX_WINDOW_RANK; i++) {
+    const sn__window_axis *axis = &g->axes[i];
+    if (axis->pad_begin > 0 || sn__window_coordinate(axis, axis->out - 1, axis->kernel - 1) >= axis->in)
+      return true;
+  }
+  return false;
+}
+
+/* A 1x1 kernel that visits every pixel needs no rows, and with channels last no images either. */
+static void flatten_pointwise(sn__int8_conv *conv) {
+  sn__geometry *g = &conv->geometry;
+  if (!sn__is_pointwise(g)) return;
+  if (!conv->plane) {
+    g->in_pixels *= g->batch;
+    g->out_pixels = g->in_pixels;
+    g->batch = 1;
+  }
+  for (int i = 0; i < SN_MAX_WINDOW_RANK; i++)
+    g->axes[i].in = g->axes[i].out = i == SN__WIDTH ? g->in_pixels : 1;
+}
+
+/* Taps that touch along a row count as one, of greater depth. So few channels are padded only once. */
+static int64_t taps_together(const sn__int8_conv *conv) {
+  const sn__window_axis *axis = &conv->geometry.axes[SN__WIDTH];
+  return conv->groups == 1 && axis->dilation == 1 && axis->stride <= axis->kernel ? axis->kernel : 1;
+}
+
+static double pixel_cycles(const sn__int8_conv *conv, const direct *d) {
+  const double columns = (double)conv->groups * (double)sn__round_up(conv->group_out, d->kernels->lanes);
+  return columns * (double)d->depth * (double)d->weights.piece.taps / d->kernels->products_per_cycle +
+         conv->epilogue_cycles * (double)conv->out_channels;
+}
+
+/* Light weights allow small bands, which balance well. Heavy ones should pass through as seldom as can be. */
+static int64_t band_pixels(const sn__int8_conv *conv, const direct *d) {
+  if (sn__size_mul(d->weights.groups, d->weights.group_bytes) > LIGHT_WEIGHTS) return 2 * SN__SUMS_ROWS;
+  return sn__min(sn__max((int64_t)(BAND_CYCLES / pixel_cycles(conv, d)), SN__SUMS_ROWS), MAX_BAND);
+}
+
+static bool can_read_in_place(const sn__op *op, const sn__int8_conv *conv, const direct *d) {
+  return d->kernels->a_bytes == 1 && d->kernels->a_shift == sn__sign_bit(op->in[SN__INT8_X].dtype) &&
+         d->depth == d->weights.piece.depth && !reads_padding(&conv->geometry) &&
+         (taps_together(conv) == 1 || conv->pixel_stride == conv->group_in);
+}
+
+static void cut_units(sn__op *op, const sn__int8_conv *conv, direct *d) {
+  const int64_t pixels = d->bands.axes[SN__HEIGHT].outputs * d->bands.axes[SN__WIDTH].outputs;
+  d->pieces = d->weights.groups * d->weights.group_pieces;
+  d->tile_pieces = SN__SUMS_COLUMNS / d->weights.piece.columns;
+  const double cycles =
+      (pixel_cycles(conv, d) * (double)pixels + (double)d->bands.staged_count / 16) / (double)d->pieces;
+  d->unit_pieces = sn__min(d->tile_pieces, d->pieces);
+  while (d->unit_pieces > 1 && (cycles * (double)d->unit_pieces > LONGEST_UNIT ||
+                                d->bands.count * d->pieces < 2 * op->threads * d->unit_pieces))
+    d->unit_pieces /= 2;
+  d->band_units = sn__ceil_div(d->pieces, d->unit_pieces);
+  sn__op_stage(op, d->bands.count * d->band_units, cycles * (double)d->pieces / (double)d->band_units);
+  d->row_sums_bytes = sn__round_up(pixels * (int64_t)sizeof(int32_t), 64);
+}
+
+static bool list_rows(sn__op *op, direct *d) {
+  const sn__band_axis *down = &d->bands.axes[SN__HEIGHT], *across = &d->bands.axes[SN__WIDTH];
+  const int64_t row_stride = down->output_step * down->stride;
+  d->rows.stride = across->output_step * across->stride;
+  if (down->outputs == 1 || row_stride == across->outputs * d->rows.stride) return true;
+  int64_t *offsets = sn__op_table(op, down->outputs * across->outputs, sizeof *offsets);
+  if (!offsets) return false;
+  d->rows.row_offsets = offsets;
+  for (int64_t y = 0; y < down->outputs; y++)
+    for (int64_t x = 0; x < across->outputs; x++) *offsets++ = y * row_stride + x * d->rows.stride;
+  return true;
+}
+
+static bool list_taps(sn__op *op, const sn__int8_conv *conv, direct *d) {
+  const sn__window_axis *axes = conv->geometry.axes;
+  d->rows.taps = d->weights.piece.taps;
+  if (d->rows.taps == 1) return true;
+  int64_t steps[SN_MAX_WINDOW_RANK];
+  for (int i = 0; i < SN_MAX_WINDOW_RANK; i++) steps[i] = d->bands.axes[i].tap_step * d->bands.axes[i].stride;
+  int64_t *offsets = sn__op_table(op, d->rows.taps, sizeof *offsets);
+  if (!offsets) return false;
+  d->rows.tap_offsets = offsets;
+  for (int64_t z = 0; z < axes[SN__DEPTH].kernel; z++)
+    for (int64_t y = 0; y < axes[SN__HEIGHT].kernel; y++)
+      for (int64_t x = 0; x < axes[SN__WIDTH].kernel; x += taps_together(conv))
+        *offsets++ = z * steps[SN__DEPTH] + y * steps[SN__HEIGHT] + x * steps[SN__WIDTH];
+  return true;
+}
+
+/* Running */
+
+/* The band at hand. */
+typedef struct product {
+  const sn__int8_conv *conv;
+  sn__int8_epilogue *epilogue;
+  sn__band band;
+  const char *a;
+  int32_t *row_sums;
+  int64_t summed_group; /* whose sums those are, or -1 */
+} product;
+
+static const char *input_in_place(const sn__int8_conv *conv, const sn__band *band, const char *x) {
+  const direct *d = conv->plan;
+  const sn__geometry *g = &conv->geometry;
+  x += band->image * g->in_pixels * conv->pixel_stride;
+  for (int i = 0; i < SN_MAX_WINDOW_RANK; i++)
+    x += sn__window_coordinate(&g->axes[i], band->begin[i], 0) * d->bands.axes[i].stride;
+  return x;
+}
+
+/* One group's rows of A, from pixel `first` of the band on. */
+static sn__igemm_rows rows_from(const product *p, int64_t group, int64_t first) {
+  const direct *d = p->conv->plan;
+  sn__igemm_rows rows = d->rows;
+  const int64_t skipped = rows.row_offsets ? 0 : first * rows.stride;
+  rows.data = p->a + (group * p->conv->group_in + skipped) * d->kernels->a_bytes;
+  if (rows.row_offsets) rows.row_offsets += first;
+  return rows;
+}
+
+/* What a staged element lacks of being a code less its zero point. */
+static int32_t staged_deficit(const product *p) {
+  return ((const direct *)p->conv->plan)->kernels->a_shift - sn__unsigned_zero(p->epilogue->x);
+}
+
+static const int32_t *row_sums_of(product *p, int64_t group) {
+  if (p->summed_group == group) return p->row_sums;
+  const direct *d = p->conv->plan;
+  const sn__panels *piece = &d->weights.piece;
+  const sn__igemm_rows rows = rows_from(p, group, 0);
+  p->epilogue->kernels->sum_rows(p->row_sums, &rows, d->kernels, p->band.pixels, piece->depth,
+                                 (int32_t)(staged_deficit(p) * piece->depth * piece->taps));
+  p->summed_group = group;
+  return p->row_sums;
+}
+
+/* A piece of the weights, and its place in the tile of sums. */
+typedef struct tile_part {
+  int64_t group, column;
+  sn__panel panel;
+} tile_part;
+
+/* The parts go in order, since each writes whole vectors over the start of the next. */
+static void multiply_rows(product *p, const tile_part *parts, int64_t count, const int32_t *initial,
+                          sn__span rows) {
+  const direct *d = p->conv->plan;
+  sn__int8_epilogue *e = p->epilogue;
+  sn__igemm_block block = {.rows = rows.end - rows.begin, .depth = d->depth, .c_stride = SN__SUMS_STRIDE};
+  for (const tile_part *part = parts; part < parts + count; part++) {
+    block.columns = part->panel.columns;
+    block.a = rows_from(p, part->group, rows.begin);
+    block.b = part->panel.codes;
+    block.initial = initial + part->column;
+    block.c = e->sums + part->column;
+    d->kernels->multiply(&block);
+    if (e->terms.has_zeros)
+      e->kernels->subtract_zeros(block.c, row_sums_of(p, part->group) + rows.begin,
+                                 e->terms.zero + part->column, block.rows, block.columns);
+  }
+  sn__int8_epilogue_run(e, p->band.pixel + rows.begin, block.rows);
+}
+
+/* For pieces that together fit a tile. */
+static void multiply_pieces(product *p, int64_t first, int64_t count) {
+  const direct *d = p->conv->plan;
+  sn__int8_epilogue *e = p->epilogue;
+  tile_part parts[SN__SUMS_COLUMNS];
+  sn__span channels = {0};
+  for (int64_t i = 0; i < count; i++) {
+    const sn__int8_piece piece = sn__int8_piece_at(&d->weights, first + i);
+    if (i == 0) channels.begin = piece.channels.begin;
+    channels.end = piece.channels.end;
+    parts[i] = (tile_part){
+        .group = piece.group,
+        .column = piece.channels.begin - channels.begin,
+        .panel = sn__panel_at(&piece.panels, (const char *)e->tile->in[SN__INT8_W] + piece.offset, 0)};
+  }
+  sn__int8_epilogue_select(e, channels);
+  _Alignas(64) int32_t initial[SN__SUMS_STRIDE];
+  for (const tile_part *part = parts; part < parts + count; part++)
+    e->kernels->start_sums(initial + part->column, e->terms.initial + part->column, part->panel.sums,
+                           staged_deficit(p), part->panel.columns);
+  const int64_t pixels = p->band.pixels;
+  const int64_t step = sn__round_up(sn__even_size(pixels, SN__SUMS_ROWS), SN__IGEMM_ROW_STEP);
+  for (int64_t row = 0; row < pixels; row += step)
+    multiply_rows(p, parts, count, initial, (sn__span){row, sn__min(row + step, pixels)});
+}
+
+static void run(const sn__int8_conv *conv, sn__int8_epilogue *epilogue) {
+  const direct *d = conv->plan;
+  const sn__tile *tile = epilogue->tile;
+  char *staged = (char *)epilogue->scratch + d->row_sums_bytes;
+  product p = {.conv = conv, .epilogue = epilogue, .row_sums = epilogue->scratch};
+  sn__int8_staging staging;
+  sn__int8_staging_begin(&staging, epilogue, &d->bands, d->kernels);
+  for (int64_t unit = tile->begin, done; unit < tile->end; unit += done) {
+    p.band = sn__band_at(&d->bands, &conv->geometry, unit / d->band_units);
+    p.a = d->in_place ? input_in_place(conv, &p.band, tile->in[SN__INT8_X]) : staged;
+    p.summed_group = -1;
+    if (!d->in_place) sn__int8_stage(&staging, &p.band, staged);
+
+    /* The units that follow on the same band share its staging. */
+    const int64_t within = unit % d->band_units;
+    done = sn__min(d->band_units - within, tile->end - unit);
+    const int64_t end = sn__min((within + done) * d->unit_pieces, d->pieces);
+    for (int64_t piece = within * d->unit_pieces; piece < end; piece += d->tile_pieces)
+      multiply_pieces(&p, piece, sn__min(d->tile_pieces, end - piece));
+  }
+}
+
+bool sn__int8_plan_direct(sn__op *op, sn__int8_conv *conv) {
+  direct *d = sn__op_table(op, 1, sizeof *d);
+  if (!d) return false;
+  flatten_pointwise(conv);
+  const sn__geometry *g = &conv->geometry;
+  const int64_t together = taps_together(conv);
+  *d = (direct){.weights = sn__int8_weights_for(op, &op->in[SN__INT8_W], conv->groups, g->taps / together,
+                                                together * conv->group_in)};
+  d->kernels = sn__panels_kernels(&d->weights.piece);
+  d->depth = sn__panels_depth(&d->weights.piece);
+  d->bands = sn__bands_cut(&(sn__conv){.geometry = *g, .pixel_stride = conv->pixel_stride},
+                           band_pixels(conv, d), op->threads);
+  d->in_place = can_read_in_place(op, conv, d);
+  if (!d->in_place) sn__bands_stage(&d->bands, g, g->channels);
+  if (d->bands.staged_count > SN__MAX_ELEMENTS)
+    return sn__reject(op, SN_ERROR_LIMIT, "the window is too large");
+  cut_units(op, conv, d);
+  op->scratch_bytes = d->row_sums_bytes + d->bands.staged_count * d->kernels->a_bytes + STAGED_SLACK;
+  op->name = g->taps == 1 ? "quantised_conv.pointwise" : "quantised_conv.direct";
+  conv->plan = d;
+  conv->run = run;
+  return list_rows(op, d) && list_taps(op, conv, d) &&
+         sn__op_pack(op, SN__INT8_W, &sn__int8_weights_class, &d->weights, sizeof d->weights);
+}

@@ -1,0 +1,63 @@
+#include "kernels/ops/int8/staging.h"
+
+#include <string.h>
+
+void sn__int8_staging_begin(sn__int8_staging *s, const sn__int8_epilogue *epilogue, const sn__bands *bands,
+                            const sn__igemm_kernels *form) {
+  s->conv = epilogue->tile->op->state;
+  s->bands = bands;
+  s->form = form;
+  s->x = epilogue->tile->in[SN__INT8_X];
+  s->is_signed = epilogue->x.dtype == SN_I8;
+  memset(s->padding, epilogue->x.zero, sizeof s->padding);
+}
+
+static void pad(const sn__int8_staging *s, char *to, int64_t count) {
+  const int64_t most = sizeof s->padding;
+  for (int64_t at = 0; at < count; at += most)
+    s->form->stage(to + at * s->form->a_bytes, s->padding, sn__min(most, count - at), s->is_signed);
+}
+
+static void stage_axis(const sn__int8_staging *s, const sn__band *band, int i, char *to, const uint8_t *from);
+
+/* Stages `count` places along axis `i`, for the coordinates from `first` on in steps of `step`. */
+static void stage_run(const sn__int8_staging *s, const sn__band *band, int i, char *to, const uint8_t *from,
+                      int64_t first, int64_t step, int64_t count) {
+  const sn__window_axis *axes = s->conv->geometry.axes;
+  const sn__window_axis run = {.in = axes[i].in, .out = count, .stride = step, .pad_begin = -first};
+  const sn__span inside = sn__window_outputs(&run, 0);
+  const int64_t elements = s->bands->axes[i].stride, bytes = elements * s->form->a_bytes;
+  int64_t from_stride = s->conv->pixel_stride;
+  for (int inner = i + 1; inner < SN_MAX_WINDOW_RANK; inner++) from_stride *= axes[inner].in;
+  const int64_t together = step == 1 && from_stride == elements ? inside.end - inside.begin : 1;
+
+  pad(s, to, inside.begin * elements);
+  for (int64_t place = inside.begin; place < inside.end; place += i == SN__WIDTH ? together : 1) {
+    const uint8_t *source = from + (first + place * step) * from_stride;
+    if (i == SN__WIDTH)
+      s->form->stage(to + place * bytes, source, together * elements, s->is_signed);
+    else
+      stage_axis(s, band, i + 1, to + place * bytes, source);
+  }
+  pad(s, to + inside.end * bytes, (count - inside.end) * elements);
+}
+
+static void stage_axis(const sn__int8_staging *s, const sn__band *band, int i, char *to,
+                       const uint8_t *from) {
+  const sn__window_axis *axis = &s->conv->geometry.axes[i];
+  const sn__band_axis *staged = &s->bands->axes[i];
+  const int64_t begin = band->begin[i], size = band->size[i];
+  if (!staged->by_tap) {
+    const int64_t span = (size - 1) * axis->stride + sn__window_extent(axis);
+    stage_run(s, band, i, to, from, sn__window_coordinate(axis, begin, 0), 1, span);
+    return;
+  }
+  for (int64_t tap = 0; tap < axis->kernel; tap++)
+    stage_run(s, band, i, to + tap * staged->tap_step * staged->stride * s->form->a_bytes, from,
+              sn__window_coordinate(axis, begin, tap), axis->stride, size);
+}
+
+void sn__int8_stage(const sn__int8_staging *s, const sn__band *band, void *staged) {
+  stage_axis(s, band, SN__DEPTH, staged,
+             s->x + band->image * s->conv->geometry.in_pixels * s->conv->pixel_stride);
+}

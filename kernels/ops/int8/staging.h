@@ -1,0 +1,22 @@
+/* Copies the input of a band to scratch, with its padding, in the form that the integer microkernel reads. */
+#ifndef SN_KERNELS_OPS_INT8_STAGING_H
+#define SN_KERNELS_OPS_INT8_STAGING_H
+
+#include "kernels/ops/conv/band.h"
+#include "kernels/ops/int8/algorithm.h"
+
+typedef struct sn__int8_staging {
+  const sn__int8_conv *conv;
+  const sn__bands *bands;
+  const sn__igemm_kernels *form;
+  const uint8_t *x;
+  bool is_signed;
+  uint8_t padding[512]; /* each is the zero point */
+} sn__int8_staging;
+
+void sn__int8_staging_begin(sn__int8_staging *staging, const sn__int8_epilogue *epilogue,
+                            const sn__bands *bands, const sn__igemm_kernels *form);
+
+void sn__int8_stage(const sn__int8_staging *staging, const sn__band *band, void *staged);
+
+#endif

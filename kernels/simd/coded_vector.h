@@ -1,0 +1,120 @@
+/* Between 8-bit codes in memory and vectors of floats. Only the sources in this folder include it.
+ *
+ * Codes are written a *quad* at a time: four vectors of floats make one vector of bytes. */
+#ifndef SN_KERNELS_SIMD_CODED_VECTOR_H
+#define SN_KERNELS_SIMD_CODED_VECTOR_H
+
+#include "kernels/simd/integers.h"
+#include "kernels/simd/quantiser.h"
+
+enum { QUAD = 4 * LANES };
+
+typedef uint8_t vb __attribute__((vector_size(QUAD)));
+
+/* Adding this to a float of under 2^22 rounds it to an integer, to even, which is then in the low bits. */
+#define ROUNDER 0x1.8p23F
+
+/* A whole vector if `left` bytes fill one. Otherwise just those, and zeros. */
+INLINE vi vi_load_bytes_up_to(const uint8_t *from, ptrdiff_t left) {
+  if (__builtin_expect(left >= LANES, 1)) return vi_load_bytes(from);
+#if defined(SN__BUILD_AVX512)
+  return (vi)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8((__mmask16)((1U << left) - 1), from));
+#else
+  uint64_t words[2] = {0};
+  KEEP_ROLLED for (ptrdiff_t i = 0; i < left; i++) words[LANES > 8 && i >= 8] |= (uint64_t)from[i]
+                                                                                 << (i % 8 * 8);
+  return vi_load_bytes((const uint8_t *)words);
+#endif
+}
+
+/* The first `count` bytes, from 1 to QUAD. */
+INLINE void vb_store_first(uint8_t *to, vb v, ptrdiff_t count) {
+  if (__builtin_constant_p(count)) {
+    memcpy(to, &v, (size_t)count);
+    return;
+  }
+#if defined(SN__BUILD_AVX512)
+  _mm512_mask_storeu_epi8(to, UINT64_MAX >> (QUAD - count), (__m512i)v);
+#else
+  const uint8_t *from = (const uint8_t *)&v;
+  UNROLL for (int piece = QUAD; piece > 0; piece /= 2) {
+    if (!(count & piece)) continue;
+    memcpy(to, from, (size_t)piece);
+    to += piece;
+    from += piece;
+  }
+#endif
+}
+
+/* Turns codes of either type into their distance from the zero point: a code goes into the low bits of
+ * ROUNDER, and one subtraction takes both that and the zero point away. */
+typedef struct decoder {
+  vi key;
+  vf offset;
+} decoder;
+
+INLINE decoder decoder_for(sn__quantiser quantiser) {
+  return (decoder){.key = (vi)vf_splat(ROUNDER) | sn__sign_bit(quantiser.dtype),
+                   .offset = vf_splat(ROUNDER + (float)sn__unsigned_zero(quantiser))};
+}
+
+INLINE vf decode(const decoder *d, vi bytes) {
+  return (vf)(bytes ^ d->key) - d->offset;
+}
+
+/* The reverse, which clamps and rounds to even. NaN gives the lowest code that the bounds allow. */
+typedef struct encoder {
+  vf low, high;
+  vi zero; /* in each 16 bits */
+  vb flip;
+} encoder;
+
+INLINE encoder encoder_for(sn__quantiser quantiser, sn__steps bounds) {
+  return (encoder){.low = vf_splat(bounds.low),
+                   .high = vf_splat(bounds.high),
+                   .zero = vi_splat(sn__unsigned_zero(quantiser) * 0x10001),
+                   .flip = (vb){0} + (uint8_t)sn__sign_bit(quantiser.dtype)};
+}
+
+/* Only the first `vectors` of the quad count. */
+INLINE vb encode(const encoder *e, const vf steps[4], int vectors) {
+  vf v[4];
+  UNROLL for (int i = 0; i < 4; i++) v[i] =
+      i < vectors ? vf_min(vf_max(steps[i], e->low), e->high) : v[i % vectors];
+#if defined(X86)
+  const x86_vector zero = (x86_vector)e->zero;
+  const x86_vector low = X86(packs_epi32)((x86_vector)vi_round(v[0]), (x86_vector)vi_round(v[1]));
+  const x86_vector high = X86(packs_epi32)((x86_vector)vi_round(v[2]), (x86_vector)vi_round(v[3]));
+  const vi bytes = (vi)X86(packus_epi16)(X86(add_epi16)(low, zero), X86(add_epi16)(high, zero));
+  /* Those work within each 16 bytes. */
+  const vi order = vi_lanes() % (LANES / 4) * 4 + vi_lanes() / (LANES / 4);
+  return (LANES == 4 ? (vb)bytes : (vb)vf_pick_lanes((vf)bytes, order)) ^ e->flip;
+#elif defined(SN__BUILD_NEON)
+  const int16x8_t low = vmovn_high_s32(vmovn_s32(vi_round(v[0])), vi_round(v[1]));
+  const int16x8_t high = vmovn_high_s32(vmovn_s32(vi_round(v[2])), vi_round(v[3]));
+  return (vb)vmovn_high_s16(vmovn_s16(low + (int16x8_t)e->zero), high + (int16x8_t)e->zero) ^ e->flip;
+#else
+  vb bytes;
+  UNROLL for (int i = 0; i < 4; i++) vi_store_bytes((uint8_t *)&bytes + i * LANES, vi_round(v[i]) + e->zero);
+  return bytes ^ e->flip;
+#endif
+}
+
+/* Covers a row of `columns` with calls of `piece(..., first column, vectors, count)`. All but the last have
+ * whole vectors, and constants for the last two arguments. */
+#define EACH_QUAD(columns, piece, ...)                                             \
+  do {                                                                             \
+    int64_t at_ = 0;                                                               \
+    for (; at_ + QUAD <= (columns); at_ += QUAD) piece(__VA_ARGS__, at_, 4, QUAD); \
+    if (at_ + 2 * LANES <= (columns)) {                                            \
+      piece(__VA_ARGS__, at_, 2, 2 * LANES);                                       \
+      at_ += 2 * LANES;                                                            \
+    }                                                                              \
+    if (at_ + LANES <= (columns)) {                                                \
+      piece(__VA_ARGS__, at_, 1, LANES);                                           \
+      at_ += LANES;                                                                \
+    }                                                                              \
+    if (at_ < (columns)) piece(__VA_ARGS__, at_, 1, (columns)-at_);                \
+  } while (0)
+
+#endif
