@@ -1,5 +1,6 @@
 /* The job that runs a planned op. */
 #include "kernels/dispatch/dispatch.h"
+#include "scheduler/float_mode.h"
 
 #include <stdio.h>
 
@@ -81,7 +82,10 @@ static void run(sn__job *job, sn__turn *turn) {
     turn->failure = sn__storage_failure(storage, (size_t)op->scratch_bytes);
     return;
   }
+  const bool flushes = op->cls->flags & SN__OP_IS_PRODUCT;
+  const uint64_t float_mode = sn__swap_float_mode(flushes ? SN__JOB_FLOAT_MODE : SN__EXACT_FLOAT_MODE);
   op->cls->run(&tile);
+  sn__swap_float_mode(float_mode);
   if (tile.scratch) sn__scratch_give(storage, turn->slot, tile.scratch);
 }
 

@@ -78,7 +78,7 @@ INLINE vf vf_mish(vf x) {
   X(SQRT, vf_sqrt(x))                                                   \
   X(RSQRT, 1.0f / vf_sqrt(x))                                           \
   X(POW, VF_LONG_TAIL2(pow, u10, x, alpha))                             \
-  X(EXP, vf_exp(x))                                                     \
+  X(EXP, vf_exp_gradual(x))                                             \
   X(EXPM1, vf_expm1(x))                                                 \
   X(LOG, vf_log(x))                                                     \
   X(LOG1P, VF_LONG_TAIL(log1p, u10, 1e9f, x))                           \

@@ -1,6 +1,6 @@
 /* The vector functions that other kernels inline. The coefficients are our own weighted minimax fits.
  *
- * Each keeps a NaN, and reaches its limit at the infinities. A denormal argument counts as 0. The error
+ * Each keeps a NaN, and reaches its limit at the infinities. The error
  * bounds hold on every instruction set, and tests/kernels/elementwise/accuracy.c checks them. */
 #ifndef SN_KERNELS_SIMD_MATH_H
 #define SN_KERNELS_SIMD_MATH_H
@@ -36,10 +36,15 @@ INLINE vf vf_exp_reduce(vf x, vf *half_power) {
   return vf_fma(n, vf_splat(-1.42860677e-6f), vf_fma(n, vf_splat(-0x1.62e4p-1f), x));
 }
 
+/* 2 exp(r), for an r from vf_exp_reduce. */
+INLINE vf vf_twice_exp(vf r) {
+  static const float twice[] = {2, 2, 0.999984562f, 0.333342284f, 0.083781235f, 0.0166253541f};
+  return VF_POLYNOMIAL(r, twice);
+}
+
 /* exp(x) is the result times `half_power`. */
 INLINE vf vf_exp_parts(vf x, vf *half_power) {
-  static const float twice[] = {2, 2, 0.999984562f, 0.333342284f, 0.083781235f, 0.0166253541f};
-  return VF_POLYNOMIAL(vf_exp_reduce(vf_clamp(x, vf_splat(-87.5f), vf_splat(89)), half_power), twice);
+  return vf_twice_exp(vf_exp_reduce(vf_clamp(x, vf_splat(-87.5f), vf_splat(89)), half_power));
 }
 
 /* The same for 2^x, for x from -126 to 129. It is cheaper, but a caller that scales x by log2(e) loses about
@@ -55,6 +60,13 @@ INLINE vf vf_exp2_parts(vf x, vf *half_power) {
 INLINE vf vf_exp(vf x) {
   vf half_power, rest = vf_exp_parts(x, &half_power);
   return rest * half_power;
+}
+
+/* The same, but it goes on down through the denormals. A small power of two is applied in two steps. */
+INLINE vf vf_exp_gradual(vf x) {
+  vf half_power, rest = vf_twice_exp(vf_exp_reduce(vf_clamp(x, vf_splat(-105), vf_splat(89)), &half_power));
+  const vu shift = (vu)(x < 0.0f) & 64 << 23;
+  return rest * (vf)((vu)half_power + shift) * (vf)((vu)vf_splat(1) - shift);
 }
 
 /* (exp(x) - 1) / 2, for x from -87 to 89. */
@@ -121,12 +133,14 @@ INLINE vf vf_log1p_near(vf f) {
 /* Within 2 ulp. */
 INLINE vf vf_log(vf x) {
   const uint32_t root_half = 0x3f3504f3;
-  vu shifted = (vu)x - root_half;
-  vf n = __builtin_convertvector((vi)shifted >> 23, vf), mantissa = (vf)((shifted & 0x7fffffU) + root_half);
+  const vi is_tiny = x < 0x1p-126f;
+  vu shifted = (vu)(x * vf_select(is_tiny, vf_splat(0x1p23f), vf_splat(1))) - root_half;
+  vf n = __builtin_convertvector(((vi)shifted >> 23) - (is_tiny & 23), vf);
+  vf mantissa = (vf)((shifted & 0x7fffffU) + root_half);
   vf y = vf_fma(n, vf_splat(0.693147181f), vf_log1p_near(mantissa - 1.0f));
   y = vf_select(x < __builtin_inff(), y, x);
-  y = vf_select(x < 0x1p-126f, vf_splat(-__builtin_inff()), y);
-  return vf_select(x <= -0x1p-126f, vf_splat(__builtin_nanf("")), y);
+  y = vf_select(x == 0.0f, vf_splat(-__builtin_inff()), y);
+  return vf_select(x < 0.0f, vf_splat(__builtin_nanf("")), y);
 }
 
 /* log(1 + exp(x)), within 4 ulp. A result under 2^-125 may be 0. */

@@ -177,14 +177,14 @@ enum {
 };
 
 const sn__op_class sn__conv_class = {.name = "conv",
-                                     .flags = SN__OP_WIDENS,
+                                     .flags = SN__OP_WIDENS | SN__OP_IS_PRODUCT,
                                      .optional_inputs = OPTIONAL_INPUTS | SN__BIT(SN__CONV_SHIFT),
                                      .state_size = sizeof(sn__conv),
                                      .plan = plan_conv,
                                      .run = run};
 
 const sn__op_class sn__conv_transpose_class = {.name = "conv_transpose",
-                                               .flags = SN__OP_WIDENS,
+                                               .flags = SN__OP_WIDENS | SN__OP_IS_PRODUCT,
                                                .optional_inputs = OPTIONAL_INPUTS,
                                                .state_size = sizeof(sn__conv),
                                                .plan = plan_conv_transpose,

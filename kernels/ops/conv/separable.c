@@ -246,6 +246,7 @@ static bool plan(sn__op *op) {
 }
 
 const sn__op_class sn__separable_class = {.name = "conv.separable",
+                                          .flags = SN__OP_IS_PRODUCT,
                                           .optional_inputs =
                                               ~SN__BIT(SN__DEPTHWISE * SN__CONV_INPUTS + SN__CONV_W),
                                           .state_size = sizeof(separable),

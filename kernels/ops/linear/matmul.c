@@ -174,7 +174,7 @@ static bool plan(sn__op *op) {
 
 const sn__op_class sn__matmul_class = {
     .name = "matmul",
-    .flags = SN__OP_WIDENS,
+    .flags = SN__OP_WIDENS | SN__OP_IS_PRODUCT,
     .optional_inputs = SN__BIT(SN__MATMUL_BIAS) | SN__BIT(SN__MATMUL_RESIDUAL) | SN__BIT(SN__MATMUL_SLOPE),
     .state_size = sizeof(sn__product),
     .plan = plan,

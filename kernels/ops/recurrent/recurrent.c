@@ -4,7 +4,7 @@
 #include <sennet/scope.h>
 
 const sn__op_class sn__recurrent_class = {.name = "recurrent",
-                                          .flags = SN__OP_WIDENS,
+                                          .flags = SN__OP_WIDENS | SN__OP_IS_PRODUCT,
                                           .optional_inputs = UINT32_MAX << SN__RECURRENT_BIAS,
                                           .state_size = sizeof(sn__layer),
                                           .plan = sn__recurrent_plan,

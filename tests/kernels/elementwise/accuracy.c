@@ -27,16 +27,19 @@ static const struct bound {
     {"acosh", SN_UNARY_ACOSH, 2},       {"atanh", SN_UNARY_ATANH, 2},
 };
 
-/* Results this small may be flushed to zero on the way. */
-static const double negligible = 0x1p-118;
+/* These have an exponential inside, which may reach zero before their result does. */
+static bool is_negligible(sn_unary_op op, float x, double result) {
+  const bool has_tail = op == SN_UNARY_SIGMOID || op == SN_UNARY_SOFTPLUS || op == SN_UNARY_MISH;
+  return has_tail && x < -80 && fabs(result) < 0x1p-118;
+}
 
 static double error_in_ulps(const struct bound *bound, float x, float got) {
   double want = reference_function(bound->op, x, 1, 0), error = fabs(got - want);
   if (isnan(want) || isnan(got)) return isnan(want) && isnan(got) ? 0 : INFINITY;
-  if (got == (float)want || (fabs(want) < negligible && error < negligible)) return 0;
+  if (got == (float)want || (is_negligible(bound->op, x, want) && is_negligible(bound->op, x, got))) return 0;
   if (isinf(want) || want == 0) return INFINITY;
   if (isinf(got)) error = fabs(copysign(0x1p128, got) - want);
-  return (error - bound->near_zero * fmin(fabsf(x), 1)) / ldexp(1, ilogb(want) - 23);
+  return (error - bound->near_zero * fmin(fabsf(x), 1)) / fmax(ldexp(1, ilogb(want) - 23), 0x1p-149);
 }
 
 static double worst_error(const struct bound *bound, const float *x, int64_t count) {
@@ -61,9 +64,9 @@ TEST_EACH_ISA(each_function_keeps_its_error_bound) {
   int64_t count = 0;
   for (uint64_t bits = 0; bits <= UINT32_MAX; bits += step) {
     memcpy(&x[count], &(uint32_t){(uint32_t)bits}, sizeof *x);
-    count += fpclassify(x[count]) != FP_SUBNORMAL;
+    count++;
   }
-  for (int i = 0; i < IN_RANGE; i++) x[count++] = (float)random_real(-1, 1) * (i % 2 ? 100.0f : 4.0f);
+  for (int i = 0; i < IN_RANGE; i++) x[count++] = (float)random_real(-1, 1) * (i % 2 ? 110.0f : 4.0f);
   for (size_t i = 0; i < COUNT_OF(bounds); i++) {
     double worst = worst_error(&bounds[i], x, count);
     if (asked) printf("%-10s %.2f ulp\n", bounds[i].name, worst);
