@@ -84,7 +84,9 @@ void sn__pass_activations(sn__graph *graph, sn__node *node) {
   double factor = 1;
   sn_tensor *scaled = sn__unscaled(graph, sn__match_scaling(node, &factor), &factor);
   sn_tensor *x = before_hard_gate(graph, scaled);
-  if (x && sn__is_about(factor, 1.0 / 6)) {
+  /* The hard gates are exact at many points as the model spells them, but the ops multiply by a sixth. */
+  const bool must_be_exact = sn__must_be_exact(graph, node->out[0]);
+  if (x && sn__is_about(factor, 1.0 / 6) && !must_be_exact) {
     sn__graph_replace(graph, node->out[0], sn_hard_sigmoid(&graph->scope, x, 1.0 / 6, 0.5));
     return;
   }
@@ -95,7 +97,7 @@ void sn__pass_activations(sn__graph *graph, sn__node *node) {
                         sn__unscaled(graph, product->in[1], &factor)};
   for (int side = 0; side < 2; side++) {
     sn_activation activation = gated(graph, terms[side], terms[!side], factor);
-    if (activation.op != SN_UNARY_IDENTITY)
+    if (activation.op != SN_UNARY_IDENTITY && !(activation.op == SN_UNARY_HARD_SWISH && must_be_exact))
       sn__graph_replace(graph, node->out[0], sn_activate(&graph->scope, terms[side], activation));
   }
 }

@@ -1,8 +1,16 @@
 #include "model/passes/match.h"
+#include "kernels/dispatch/cast.h"
 #include "kernels/ops/conv/conv.h"
 #include "kernels/ops/movement/movement.h"
+#include "kernels/ops/pool/pool.h"
+#include "kernels/ops/reduce/reduce.h"
 
 #include <math.h>
+#include <sennet/ops/cast.h>
+
+/* Coefficients are merged only within these bounds. Larger ones could overflow a partial sum, or be there to
+ * round: x + 2^23 - 2^23. Smaller ones come too near the denormals, which products flush. */
+static const double largest_coefficient = 0x1p20, smallest_coefficient = 0x1p-100;
 
 static bool is_f32(const sn__node *node, const sn__op_class *cls) {
   return node && node->op->cls == cls && node->op->in[0].given == SN_F32 && node->op->out[0].given == SN_F32;
@@ -39,20 +47,29 @@ sn_tensor *sn__match_offset(sn__node *node, double *offset) {
 sn_tensor *sn__match_scaling(sn__node *node, double *factor) {
   double value = 0;
   sn_tensor *x = beside_scalar(sn__as_binary(node, SN_BINARY_MUL), true, &value);
-  if (!x && (x = beside_scalar(sn__as_binary(node, SN_BINARY_DIV), false, &value)))
-    value = value != 0 ? 1 / value : 0;
-  if (!x || value == 0) return NULL;
-  *factor *= value;
+  const bool divides = !x;
+  if (divides) x = beside_scalar(sn__as_binary(node, SN_BINARY_DIV), false, &value);
+  if (!x || fabs(value) > largest_coefficient || fabs(value) < 1 / largest_coefficient) return NULL;
+  *factor *= divides ? 1 / value : value;
   return x;
 }
 
 sn_tensor *sn__unscaled(const sn__graph *graph, sn_tensor *x, double *factor) {
   enum { LONGEST_RUN = 3 };
-  sn_tensor *before;
-  for (int i = 0; i < LONGEST_RUN && (before = sn__match_scaling(sn__sole_producer(graph, x, NULL), factor));
-       i++)
+  for (int i = 0; i < LONGEST_RUN; i++) {
+    sn_tensor *before = sn__match_scaling(sn__sole_producer(graph, x, NULL), factor);
+    if (!before) break;
     x = before;
+  }
   return x;
+}
+
+bool sn__needs_denormals(sn_activation activation) {
+  const sn_unary_op op = activation.op;
+  if (op == SN_UNARY_EXP || op == SN_UNARY_SQUARE || op == SN_UNARY_CUBE || op == SN_UNARY_POW ||
+      op == SN_UNARY_RECIPROCAL)
+    return true;
+  return fpclassify(activation.alpha) == FP_SUBNORMAL || fpclassify(activation.beta) == FP_SUBNORMAL;
 }
 
 bool sn__is_about(double value, double expected) {
@@ -99,9 +116,77 @@ bool sn__is_pointwise_conv(const sn__node *node) {
   return p->groups == 1;
 }
 
-bool sn__is_finite_constant(sn_tensor *x) {
+bool sn__is_ordinary_constant(sn_tensor *x) {
   const float *values = x && x->dtype == SN_F32 ? sn__constant_data(x) : NULL;
-  for (int64_t i = 0; values && i < x->count; i++)
-    if (!isfinite(values[i])) return false;
-  return values != NULL;
+  if (!values) return false;
+  double peak = 0;
+  for (int64_t i = 0; i < x->count; i++) {
+    if (!(fabsf(values[i]) <= largest_coefficient)) return false;
+    peak = fmax(peak, fabsf(values[i]));
+  }
+  return peak == 0 || peak >= smallest_coefficient;
+}
+
+bool sn__can_scale(sn__graph *graph, sn_tensor *peaks, sn_tensor *factors, bool some_may_vanish) {
+  sn_scope *scope = &graph->scope;
+  sn_tensor *scaled = sn_mul(scope, sn_cast(scope, peaks, SN_F64), sn_cast(scope, factors, SN_F64));
+  const double *values = scaled ? sn__constant_data(scaled) : NULL;
+  if (!values) return false;
+  bool vanishes = false, survives = false;
+  for (int64_t i = 0; i < scaled->count; i++) {
+    const double size = fabs(values[i]);
+    if (!(size <= largest_coefficient)) return false;
+    vanishes |= size > 0 && size < smallest_coefficient;
+    survives |= size >= smallest_coefficient;
+  }
+  return !vanishes || (some_may_vanish && survives);
+}
+
+/* Marks the values whose last bit can decide a result: those that reach a floor, a comparison, an index or a
+ * cast to an integer. Other passes then leave their rounding as the model has it.
+ *
+ * The mark spreads back through elementwise ops, movement, pools and reductions. It stops at the result of a
+ * product, a normalisation or the like, for which a model can count on no one order of roundings. */
+
+static bool unary_jumps(sn_unary_op code) {
+  return code == SN_UNARY_SIGN || code == SN_UNARY_CEIL || code == SN_UNARY_FLOOR || code == SN_UNARY_ROUND ||
+         code == SN_UNARY_SHRINK || code == SN_UNARY_THRESHOLDED_RELU || code == SN_UNARY_IS_INF ||
+         code == SN_UNARY_IS_FINITE;
+}
+
+static bool binary_jumps(sn_binary_op code) {
+  return code == SN_BINARY_FLOOR_DIV || code == SN_BINARY_MOD || code == SN_BINARY_FMOD ||
+         sn__binary_compares(code);
+}
+
+/* Whether the op's results can jump when an operand moves by one bit. */
+static bool jumps(const sn__op *op) {
+  if (op->cls == &sn__unary_class) return unary_jumps(((const sn__unary_params *)op->params)->op);
+  if (op->cls == &sn__binary_class) return binary_jumps(*(const sn_binary_op *)op->params);
+  if (op->cls == &sn__cast_class) return !sn__dtype_in(*(const sn_dtype *)op->params, SN__FLOATS);
+  for (int i = 0; i < op->output_count; i++)
+    if (op->out[i].given == SN_BOOL || op->out[i].given == SN_I64) return true;
+  return false;
+}
+
+static bool passes_exactness_on(const sn__op *op) {
+  const sn__op_class *cls = op->cls;
+  if (cls == &sn__reduce_class || cls == &sn__cumsum_class || cls == &sn__pool_class ||
+      cls == &sn__global_pool_class)
+    return true;
+  return cls->flags & SN__OP_ELEMENTWISE || !(cls->flags & (SN__OP_WIDENS | SN__OP_IS_PRODUCT));
+}
+
+void sn__pass_exactness(sn__graph *graph) {
+  for (size_t i = 0; i < graph->value_count; i++) graph->values[i].must_be_exact = false;
+  for (size_t n = graph->node_count; n-- > 0;) {
+    const sn__node *node = graph->nodes[n];
+    bool marks = jumps(node->op);
+    for (int i = 0; i < node->op->output_count; i++)
+      marks |= sn__must_be_exact(graph, node->out[i]) && passes_exactness_on(node->op);
+    for (int i = 0; marks && i < node->op->input_count; i++) {
+      const sn_tensor *x = node->in[i];
+      if (x && !x->buffer && sn__dtype_in(x->dtype, SN__FLOATS)) graph->values[x->value].must_be_exact = true;
+    }
+  }
 }

@@ -49,6 +49,7 @@ bool sn__passes_named(const char *names, uint32_t *set, sn_error *error) {
 void sn__run_passes(sn__graph *graph, uint32_t skipped) {
   for (int i = 0; i < PASS_COUNT && !graph->scope.failure; i++) {
     if (skipped & SN__BIT(i)) continue;
+    sn__pass_exactness(graph);
     if (passes[i].rewrite)
       sn__graph_rewrite(graph, passes[i].rewrite);
     else

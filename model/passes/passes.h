@@ -30,7 +30,8 @@ void sn__pass_prologue(sn__graph *graph, sn__node *node);
 void sn__pass_chains(sn__graph *graph, sn__node *node);
 void sn__pass_separable(sn__graph *graph, sn__node *node);
 
-/* This one needs to see the whole graph. */
+/* These need to see the whole graph. The first only marks values, for whichever pass comes next. */
+void sn__pass_exactness(sn__graph *graph);
 void sn__pass_views(sn__graph *graph);
 
 #endif

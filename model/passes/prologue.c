@@ -31,10 +31,10 @@ static bool absorb(sn__graph *graph, prologue *p) {
   const int side = sn__shape_equal(&node->in[0]->shape, &p->x->shape);
   sn_tensor *x = node->in[!side], *vector = node->in[side];
   if (!sn__shape_equal(&x->shape, &p->x->shape) || !follows_channels(vector, x, !adds)) return false;
-  if (adds || p->scale ? !sn__is_finite_constant(vector) : vector->buffer && !sn__is_finite_constant(vector))
-    return false;
+  if ((adds || p->scale || vector->buffer) && !sn__is_ordinary_constant(vector)) return false;
   if (p->scale && p->scale->count != vector->count) return false;
   sn_scope *scope = &graph->scope;
+  if (p->scale && !sn__can_scale(graph, vector, p->scale, true)) return false;
   if (p->scale) vector = sn_mul(scope, vector, p->scale);
   if (adds)
     p->shift = p->shift ? sn_add(scope, p->shift, vector) : vector;
@@ -45,7 +45,7 @@ static bool absorb(sn__graph *graph, prologue *p) {
 }
 
 void sn__pass_prologue(sn__graph *graph, sn__node *node) {
-  if (!sn__is_pointwise_conv(node)) return;
+  if (!sn__is_pointwise_conv(node) || sn__must_be_exact(graph, node->out[0])) return;
   const int64_t *y = node->out[0]->shape.dims;
   if (y[3] > MOST_FILTERS_PER_PIXEL * y[1] * y[2]) return;
   sn__conv_params params = *(const sn__conv_params *)node->op->params;
@@ -53,7 +53,9 @@ void sn__pass_prologue(sn__graph *graph, sn__node *node) {
   const sn__node *clamp = sn__sole_producer(graph, p.x, NULL);
   float low, high;
   if (clamp && sn__op_as_activation(clamp->op, &params.input_activation)) {
-    if (!sn__activation_is_clamp(params.input_activation, &low, &high)) return;
+    if (!sn__activation_is_clamp(params.input_activation, &low, &high) ||
+        sn__needs_denormals(params.input_activation))
+      return;
     p.x = clamp->in[0];
   }
   while (absorb(graph, &p)) continue;
