@@ -61,6 +61,8 @@ includes = [public_includes, include_directories('.')]
 sources = []
 vector_sources = []
 integer_sources = []
+subdir('base')
+subdir('allocator')
 subdir('scheduler')
 subdir('memory')
 subdir('kernels')

@@ -43,7 +43,7 @@ void sn__buffer_release(sn__buffer *buffer) {
   static const sn__job_type type = {.describe = describe_free, .retire = free_buffer};
   if (!buffer || !sn__release(&buffer->references)) return;
   sn__pool *pool = &buffer->runtime->pool;
-  buffer->free_access = (sn__access){&buffer->order, SN__TRAILS};
+  buffer->free_access = (sn__access){&buffer->order, SN__TRAILS | SN__DESTROYS};
   buffer->free_job = (sn__job){&type, &pool->own, .accesses = &buffer->free_access, .access_count = 1,
                                .flags = buffer->release ? SN__JOB_RETIRES_HOST : 0};
   sn__submit_job(pool, &buffer->free_job);
@@ -63,7 +63,7 @@ sn_status sn__buffer_status(sn__buffer *buffer, sn_error *error) {
   sn__pool_lock(pool);
   bool pending = buffer->order.writers > 0;
   sn__failure *failure = pending ? NULL : sn__failure_retain(buffer->order.failure);
-  sn__unlock(&pool->lock);
+  sn__pool_unlock(pool);
   sn_status status = pending ? SN_PENDING : sn__failure_report(failure, error);
   sn__failure_release(failure);
   return status;

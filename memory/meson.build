@@ -5,6 +5,5 @@ sources += files(
   'runtime.c',
   'scope.c',
   'shape.c',
-  'storage.c',
   'tensor.c',
 )

@@ -10,6 +10,10 @@ struct sn_pin {
   _Atomic int references; /* the host's and the job's */
   sn__pool *pool;
   sn_tensor *tensor;
+  /* For a pin that is granted by callback. */
+  sn_pin_fn callback;
+  void *user;
+  sn__job delivery;
 };
 
 static void unreference(sn_pin *pin) {
@@ -28,28 +32,45 @@ static void pin_granted(sn__job *job) {
     job->flags |= SN__JOB_INERT;
   }
   sn__signal_set(pin->pool, &pin->granted, SN_OK);
+  if (pin->callback) sn__graph_queue_callback(pin->pool, &pin->delivery);
+}
+
+static void describe_pin(const sn__job *job, sn__slice *slice) {
+  const sn_pin *pin = SN__CONTAINER(job, sn_pin, job);
+  sn__copy_name(slice->name, sizeof slice->name, "pin");
+  sn__copy_name(slice->node, sizeof slice->node, pin->access.mode & SN__WRITES ? "write" : "read");
 }
 
 static void pin_retire(sn__job *job) {
   unreference(SN__CONTAINER(job, sn_pin, job));
 }
 
-static void let_go(sn_pin *pin, bool unused) {
+/* Takes over the failure, which may be NULL. A pin that was never `used` leaves the tensor as it found it. */
+static void let_go(sn_pin *pin, bool used, sn__failure *failure) {
   sn__pool_lock(pin->pool);
-  if (unused && pin->job.state != SN__JOB_FINISHING) pin->job.flags |= SN__JOB_INERT;
-  sn__job_let_go(pin->pool, &pin->job);
+  if (pin->job.state != SN__JOB_FINISHING) {
+    if (!used) pin->job.flags |= SN__JOB_INERT;
+    if (failure) sn__failure_keep_first(&pin->job.failure, sn__failure_retain(failure));
+    sn__job_let_go(pin->pool, &pin->job);
+  }
   sn__pool_unlock(pin->pool);
+  sn__failure_release(failure);
   unreference(pin);
 }
 
-/* Takes a place in the order, unless that would mean a wait which is not allowed. */
+/* Takes a place in the order, unless that would mean a wait which is not allowed, or a callback when no
+ * thread is left to make it. A pin that does not join is freed. */
 static bool join_order(sn_pin *pin, bool may_wait) {
-  sn__pool_lock(pin->pool);
+  sn__pool *pool = pin->pool;
+  sn__pool_lock(pool);
   pin->waits = !sn__order_admits(pin->access.resource, pin->access.mode);
-  bool joins = may_wait || !pin->waits;
-  if (joins) sn__graph_add(pin->pool, &pin->job);
-  sn__pool_unlock(pin->pool);
-  return joins;
+  const bool joins = (may_wait || !pin->waits) && !(pin->callback && pool->closed);
+  if (joins) sn__graph_add(pool, &pin->job);
+  sn__pool_unlock(pool);
+  if (joins) return true;
+  sn_tensor_release(pin->tensor);
+  sn__free(pin);
+  return false;
 }
 
 /* A tensor whose writer failed has no storage, and perhaps no shape. */
@@ -72,8 +93,9 @@ static sn_status check_request(const sn_tensor *tensor, sn_access access, sn_err
   return refusal ? sn__error(error, SN_ERROR_ARGUMENT, "cannot write to a tensor that %s", refusal) : SN_OK;
 }
 
-sn_pin *sn_tensor_pin(sn_tensor *tensor, sn_access access, uint64_t timeout_ns, sn_error *error) {
-  static const sn__job_type type = {.granted = pin_granted, .retire = pin_retire};
+static sn_pin *pin_new(sn_tensor *tensor, sn_access access, sn_error *error) {
+  static const sn__job_type type = {
+      .describe = describe_pin, .is_wait = true, .granted = pin_granted, .retire = pin_retire};
   if (check_request(tensor, access, error) != SN_OK) return NULL;
   sn__pool *pool = &tensor->buffer->runtime->pool;
   sn_pin *pin = sn__alloc(&pool->heap, sizeof *pin);
@@ -90,21 +112,46 @@ sn_pin *sn_tensor_pin(sn_tensor *tensor, sn_access access, uint64_t timeout_ns, 
       .tensor = sn_tensor_retain(tensor),
   };
   sn__tensor_access(&pin->access, tensor, access);
-  bool joined = join_order(pin, timeout_ns > 0 && !sn__inside_job());
-  if (joined && sn__pool_wait(pool, &pin->granted, timeout_ns) == SN_OK) {
+  return pin;
+}
+
+sn_pin *sn_tensor_pin(sn_tensor *tensor, sn_access access, uint64_t timeout_ns, sn_error *error) {
+  sn_pin *pin = pin_new(tensor, access, error);
+  if (!pin) return NULL;
+  const bool joined = join_order(pin, timeout_ns > 0 && !sn__this_thread.inside_job);
+  if (joined && sn__pool_wait(pin->pool, &pin->granted, NULL, timeout_ns) == SN_OK) {
     if (check_granted(pin, error) == SN_OK) return pin;
   } else if (!joined && timeout_ns > 0) {
     sn__error(error, SN_ERROR_WOULD_BLOCK, "the tensor is in use, and a job or callback cannot wait for it");
   } else {
     sn__error(error, SN_ERROR_TIMEOUT, "the tensor was still in use when the time ran out");
   }
-  if (joined) {
-    let_go(pin, true);
-  } else {
-    sn__free(pin);
-    sn_tensor_release(tensor);
-  }
+  if (joined) let_go(pin, false, NULL);
   return NULL;
+}
+
+static void deliver(sn__job *delivery) {
+  sn_pin *pin = SN__CONTAINER(delivery, sn_pin, delivery);
+  sn_error error;
+  if (check_granted(pin, &error) == SN_OK) {
+    pin->callback(pin, NULL, pin->user);
+    return;
+  }
+  pin->callback(NULL, &error, pin->user);
+  let_go(pin, false, NULL);
+}
+
+sn_status sn_tensor_pin_async(sn_tensor *tensor, sn_access access, sn_pin_fn granted, void *user,
+                              sn_error *error) {
+  static const sn__job_type type = {.retire = deliver};
+  sn_error cause;
+  if (!granted) return sn__error(error, SN_ERROR_ARGUMENT, "the pin's callback is NULL");
+  sn_pin *pin = pin_new(tensor, access, &cause);
+  if (!pin) return sn__error(error, cause.code, "%s", cause.message);
+  pin->callback = granted;
+  pin->user = user;
+  pin->delivery.type = &type;
+  return join_order(pin, true) ? SN_OK : sn__failure_report(&sn__cancelled, error);
 }
 
 void *sn_pin_data(const sn_pin *pin) {
@@ -112,5 +159,11 @@ void *sn_pin_data(const sn_pin *pin) {
 }
 
 void sn_pin_release(sn_pin *pin) {
-  if (pin) let_go(pin, false);
+  if (pin) let_go(pin, true, NULL);
+}
+
+void sn_pin_fail(sn_pin *pin, const char *message) {
+  if (!pin) return;
+  let_go(pin, true,
+         sn__failure_new(&pin->pool->heap, SN_ERROR_JOB, "%s", message ? message : "a pin failed"));
 }

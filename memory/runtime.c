@@ -1,4 +1,5 @@
 #include "memory/runtime.h"
+#include "scheduler/cpus.h"
 #include "scheduler/fence.h"
 
 #include <string.h>
@@ -17,7 +18,7 @@ static sn_status settle_threads(int *threads, sn_error *error) {
     return sn__error(error, SN_ERROR_ARGUMENT,
                      "threads is %d, and must be from 1 to %d, or 0 for the default", *threads,
                      SN__MAX_THREADS);
-  if (*threads == 0) *threads = sn__available_cpus();
+  if (*threads == 0) *threads = sn__available_cores();
   return SN_OK;
 }
 
@@ -53,7 +54,7 @@ sn_runtime *sn__runtime_create(sn_runtime_options options, sn_error *error) {
 
 sn_status sn_runtime_destroy(sn_runtime *runtime) {
   if (!runtime) return SN_OK;
-  if (sn__inside_job()) return SN_ERROR_WOULD_BLOCK;
+  if (sn__this_thread.inside_job) return SN_ERROR_WOULD_BLOCK;
   sn__pool_close(&runtime->pool);
   sn_runtime_trim(runtime);
   sn__pool_release(&runtime->pool);
@@ -65,7 +66,7 @@ sn_status sn_runtime_drive(sn_runtime *runtime, uint64_t budget_ns) {
 }
 
 sn_status sn_runtime_wait(sn_runtime *runtime, uint64_t timeout_ns) {
-  return runtime ? sn__pool_wait(&runtime->pool, NULL, timeout_ns) : SN_ERROR_ARGUMENT;
+  return runtime ? sn__pool_wait(&runtime->pool, NULL, NULL, timeout_ns) : SN_ERROR_ARGUMENT;
 }
 
 void sn_runtime_trim(sn_runtime *runtime) {
@@ -77,26 +78,53 @@ void sn_runtime_trim(sn_runtime *runtime) {
 void sn_runtime_get_stats(sn_runtime *runtime, sn_runtime_stats *stats) {
   if (!runtime || !stats) return;
   sn__pool *pool = &runtime->pool;
-  sn__storage *storage = &runtime->storage;
   sn_runtime_stats now = {.size = stats->size, .isa = runtime->isa_name, .threads = pool->threads};
   now.system_allocations = pool->heap.system_allocations;
-  sn__lock(&storage->lock);
-  now.live_bytes = storage->live;
-  now.peak_live_bytes = storage->peak;
-  now.cached_bytes = storage->cached + storage->scratch_bytes;
-  sn__unlock(&storage->lock);
+  const sn__usage usage = sn__storage_usage(&runtime->storage);
+  now.live_bytes = usage.live;
+  now.peak_live_bytes = usage.peak;
+  now.cached_bytes = usage.cached;
   sn__pool_lock(pool);
   now.jobs_submitted = pool->submitted;
   now.jobs_finished = pool->completed;
   now.unfinished_scopes = pool->scopes[0];
   for (int level = 0; level < SN__PRIORITIES; level++)
     now.started_scopes += (size_t)pool->ready.levels[level].started;
-  sn__unlock(&pool->lock);
+  sn__pool_unlock(pool);
   memcpy(stats, &now, now.size < sizeof now ? now.size : sizeof now);
 }
 
 static sn_status no_runtime(sn_error *error) {
   return sn__error(error, SN_ERROR_ARGUMENT, "the runtime is NULL");
+}
+
+sn__failure *sn__storage_failure(sn__storage *storage, size_t bytes) {
+  if (!sn__storage_has_limit(storage))
+    return sn__failure_new(storage->heap, SN_ERROR_OUT_OF_MEMORY, "out of memory for %zu bytes", bytes);
+  return sn__failure_new(storage->heap, SN_ERROR_OUT_OF_MEMORY,
+                         "out of memory for %zu bytes, with %zu live and a limit of %zu", bytes,
+                         sn__storage_usage(storage).live, storage->limit);
+}
+
+sn_event *sn_event_create(sn_runtime *runtime, const sn_event_options *options, sn_error *error) {
+  sn_event_options settings;
+  if (!runtime) no_runtime(error);
+  if (!runtime || !sn__read_options(&settings, sizeof settings, options, error)) return NULL;
+  sn_event *event = sn__event_new(&runtime->pool, settings.label);
+  if (!event) sn__failure_report(&sn__out_of_memory, error);
+  return event;
+}
+
+uint64_t sn_trace_clock(void) {
+  return uv_hrtime();
+}
+
+uint64_t sn_trace_origin(sn_runtime *runtime) {
+  return runtime ? sn__trace_origin(&runtime->pool.trace) : 0;
+}
+
+void sn_trace_span(sn_runtime *runtime, const char *name, uint64_t start_ns) {
+  if (runtime && sn__trace_is_on(&runtime->pool.trace)) sn__trace_span(&runtime->pool.trace, name, start_ns);
 }
 
 sn_status sn_trace_start(sn_runtime *runtime, const sn_trace_options *options, sn_error *error) {

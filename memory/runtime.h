@@ -2,7 +2,8 @@
 #ifndef SN_MEMORY_RUNTIME_H
 #define SN_MEMORY_RUNTIME_H
 
-#include "memory/storage.h"
+#include "allocator/storage.h"
+#include "scheduler/pool.h"
 
 struct sn_runtime {
   sn__pool pool;
@@ -17,6 +18,9 @@ struct sn_runtime {
 
 /* The half of sn_runtime_create that knows no kernels. `options` are this version's. */
 sn_runtime *sn__runtime_create(sn_runtime_options options, sn_error *error);
+
+/* Says why a block could not be had. */
+sn__failure *sn__storage_failure(sn__storage *storage, size_t bytes);
 
 static inline sn__heap *sn__runtime_heap(sn_runtime *runtime) {
   return &runtime->pool.heap;

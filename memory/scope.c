@@ -12,19 +12,19 @@ void sn__scope_open_nursery(sn_scope *scope, sn_runtime *runtime, sn__job *paren
   scope->parent = parent;
   scope->priority = sn__job_priority(parent);
   scope->is_nursery = true;
-  sn__order *stand_ins =
-      sn__calloc(sn__runtime_heap(runtime), (size_t)parent->access_count, sizeof *stand_ins);
-  if (!stand_ins) {
+  if (parent->access_count == 0 || (parent->tiles.count == 1 && parent->lent_orders)) return;
+  sn__order *orders = sn__calloc(sn__runtime_heap(runtime), (size_t)parent->access_count, sizeof *orders);
+  if (!orders) {
     scope->failure = &sn__out_of_memory;
     return;
   }
   /* Another of the job's tiles may have come first. */
   sn__pool_lock(&runtime->pool);
-  if (parent->stand_ins)
-    sn__free(stand_ins);
+  if (parent->lent_orders)
+    sn__free(orders);
   else
-    sn__order_lend(parent, stand_ins);
-  sn__unlock(&runtime->pool.lock);
+    sn__order_lend(parent, orders);
+  sn__pool_unlock(&runtime->pool);
 }
 
 void sn__scope_drop_tensors(sn_scope *scope) {
@@ -39,7 +39,6 @@ void sn__scope_drop_tensors(sn_scope *scope) {
 sn__failure *sn__scope_close(sn_scope *scope) {
   sn__scope_drop_tensors(scope);
   sn__free(scope->tensors);
-  sn__free(scope->blank_job);
   for (sn_scope *stand_in = scope->next_stand_in, *next; stand_in; stand_in = next) {
     next = stand_in->next_stand_in;
     sn_tensor_release(stand_in->into);
@@ -93,6 +92,23 @@ sn_fence *sn_scope_end(sn_scope *scope) {
 
 sn_status sn_scope_status(const sn_scope *scope, sn_error *error) {
   return sn__failure_report(scope ? scope->base->failure : &sn__out_of_memory, error);
+}
+
+sn_status sn_scope_after(sn_scope *scope, sn_fence *fence) {
+  sn_scope *base = sn__scope_usable(scope);
+  if (!base) return sn_scope_status(scope, NULL);
+  sn__pool *pool = &base->runtime->pool;
+  const char *fault = NULL;
+  if (!fence || (fence->pool && fence->pool != pool))
+    fault = "the fence is NULL, or belongs to another runtime";
+  if (!base->fence) fault = "only a scope from sn_scope_begin can wait for a fence";
+  sn__job *barrier = fault ? NULL : sn__barrier_new(pool, fence);
+  if (barrier)
+    sn__scope_submit(base, barrier);
+  else
+    sn__scope_fail(base,
+                   fault ? sn__failure_new(&pool->heap, SN_ERROR_ARGUMENT, "%s", fault) : &sn__out_of_memory);
+  return sn_scope_status(scope, NULL);
 }
 
 sn_scope *sn_into(sn_scope *scope, sn_tensor *destination) {

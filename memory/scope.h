@@ -27,16 +27,13 @@ struct sn_scope {
   sn__failure *failure;
   sn_tensor **tensors;
   size_t tensor_count;
-  sn_job_fn last_run; /* that of the last host job, and how many in a row have had it */
-  size_t repeats;
-  void *blank_job; /* the record of a host job that was never in the graph, to use again */
 };
 
 /* A scope on the caller's stack that makes jobs of the runtime's own, or that records. */
 void sn__scope_open(sn_scope *scope, sn_runtime *runtime);
 
 /* A scope on the caller's stack for the children of a job that this thread is running, which must give its
- * `stand_ins` to sn__free when it retires. Without memory, it has already failed. */
+ * `lent_orders` to sn__free when it retires. Without memory, it has already failed. */
 void sn__scope_open_nursery(sn_scope *scope, sn_runtime *runtime, sn__job *parent);
 
 void sn__scope_drop_tensors(sn_scope *scope);
@@ -76,18 +73,12 @@ unsigned sn__scope_parent_mode(const sn_scope *scope, const sn_tensor *tensor);
  * reads and no child has written. */
 const void *sn__scope_peek(const sn_scope *scope, sn_tensor *tensor);
 
-/* Submits a job of the scope's. Where `unused` points to NULL, a stream may leave an earlier host job that is
- * over and never joined the graph. The caller then retires that, and may keep its record. */
-static inline void sn__scope_submit_reusing(sn_scope *scope, sn__job *job, sn__job **unused) {
+static inline void sn__scope_submit(sn_scope *scope, sn__job *job) {
   job->group = scope->group;
   job->parent = scope->parent;
+  if (scope->fence) job->flags |= SN__JOB_OF_SCOPE;
   atomic_init(&job->priority, (unsigned char)scope->priority);
-  sn__pool *pool = &scope->runtime->pool;
-  if (!scope->fence || !sn__stream_post(pool, job, unused)) sn__submit_job(pool, job);
-}
-
-static inline void sn__scope_submit(sn_scope *scope, sn__job *job) {
-  sn__scope_submit_reusing(scope, job, NULL);
+  sn__submit_job(&scope->runtime->pool, job);
 }
 
 #endif

@@ -136,7 +136,7 @@ static sn__failure *read_model(sn_model *model, const origin *from) {
 
 static sn_model *load_now(sn_runtime *runtime, origin from, const sn_model_options *options,
                           sn_error *error) {
-  if (sn__inside_job()) {
+  if (sn__this_thread.inside_job) {
     sn__error(error, SN_ERROR_WOULD_BLOCK,
               "a job or callback cannot wait for a model to load; use sn_model_load_async");
     return NULL;

@@ -245,7 +245,7 @@ bool sn__plan_submit(const sn__plan *plan, sn_scope *scope, const sn__graph_call
   if (!slots) return sn__scope_fail(scope, &sn__out_of_memory) != NULL;
   for (int i = 0; i < plan->input_count; i++) slots[i] = call->inputs[i];
   slots[plan->input_count] = call->random_key;
-  sn__batch_begin(&scope->runtime->pool);
+  sn__pool *outer = sn__batch_begin(&scope->runtime->pool);
   for (const step *current = plan->steps; current < plan->steps + plan->step_count && !scope->failure;
        current++) {
     int input_count = current->op->input_count, count = input_count + current->op->output_count;
@@ -263,7 +263,7 @@ bool sn__plan_submit(const sn__plan *plan, sn_scope *scope, const sn__graph_call
     if ((current - plan->steps) % STEPS_PER_BATCH == 0) sn__batch_flush();
     if (sn__job_is_cancelled(&scope->runtime->pool, scope->parent)) sn__scope_fail(scope, &sn__cancelled);
   }
-  sn__batch_end();
+  sn__batch_end(outer);
   for (int i = 0; i < plan->output_count && !scope->failure; i++)
     outputs[i] = sn__scope_adopt(scope, sn_tensor_retain(tensor_for(&plan->outputs[i], slots)));
   for (int i = plan->input_count + 1; i < plan->slot_count; i++) sn_tensor_release(slots[i]);

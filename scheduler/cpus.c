@@ -1,21 +1,22 @@
-/* How many threads the process can keep busy. */
-#include "scheduler/pool.h"
+#include "scheduler/cpus.h"
+#include "allocator/heap.h"
 
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Reads up to two numbers from a file. One that is missing, or is "max", is 0. */
-static void read_numbers(const char *folder, const char *name, long long numbers[2]) {
-  char path[2 * PATH_MAX], text[64] = "", *rest;
+/* Reads up to two numbers from a file. One that is missing, or is "max", is 0. Returns whether there was a
+ * first. */
+static bool read_numbers(const char *folder, const char *name, long long numbers[2]) {
+  char path[3 * PATH_MAX], text[64] = "", *rest;
   snprintf(path, sizeof path, "%s/%s", folder, name);
   FILE *file = fopen(path, "re");
   if (file && !fgets(text, sizeof text, file)) text[0] = '\0';
   if (file) fclose(file);
   numbers[0] = strtoll(text, &rest, 10);
   numbers[1] = strtoll(rest, NULL, 10);
+  return rest != text;
 }
 
 static int folder_cpus(const char *folder) {
@@ -35,39 +36,84 @@ static int tighter(int a, int b) {
   return a == 0 || (b != 0 && b < a) ? b : a;
 }
 
-/* A quota on any ancestor binds too. In a container, only the mount's own folder may exist. */
-static int hierarchy_cpus(const char *mount, const char *controllers, const char *path) {
-  char folder[PATH_MAX];
-  int root = snprintf(folder, sizeof folder, "%s/%s", mount, controllers), cpus = 0;
-  if (root < 0 || (size_t)root >= sizeof folder) return 0;
-  snprintf(folder + root, sizeof folder - (size_t)root, "%s", path);
-  for (;;) {
+static bool lists(const char *list, const char *word) {
+  const size_t length = strlen(word);
+  for (; list; list = strchr(list, ',') ? strchr(list, ',') + 1 : NULL)
+    if (strcspn(list, ",") == length && memcmp(list, word, length) == 0) return true;
+  return false;
+}
+
+/* A mount shows the groups under its `root`, which in a container is the container's own. A quota on any
+ * ancestor binds too. */
+static int mounted_cpus(const char *mount, const char *root, const char *group) {
+  char folder[2 * PATH_MAX];
+  const size_t hidden = strcmp(root, "/") == 0 ? 0 : strlen(root);
+  const bool is_shown = strncmp(group, root, hidden) == 0 && (group[hidden] == '/' || !group[hidden]);
+  snprintf(folder, sizeof folder, "%s%s", mount, is_shown ? group + hidden : "");
+  for (int cpus = 0;;) {
     cpus = tighter(cpus, folder_cpus(folder));
-    char *slash = strrchr(folder + root, '/');
+    char *slash = strrchr(folder + strlen(mount), '/');
     if (!slash) return cpus;
     *slash = '\0';
   }
 }
 
-int sn__cgroup_cpus(const char *membership, const char *mount) {
-  FILE *file = fopen(membership, "re");
+/* A line is "id parent device root mount options... - type source controllers". */
+static int group_cpus(const char *mounts, const char *group, bool is_version_1) {
+  FILE *file = fopen(mounts, "re");
   if (!file) return 0;
   int cpus = 0;
-  /* A line is "0::/path" for version 2, and "4:cpu,cpuacct:/path" for version 1. */
-  for (char line[PATH_MAX]; fgets(line, sizeof line, file);) {
-    line[strcspn(line, "\n")] = '\0';
-    char *controllers = strchr(line, ':'), *path = controllers ? strchr(++controllers, ':') : NULL;
-    if (!path) continue;
-    *path++ = '\0';
-    if (!*controllers || strstr(controllers, "cpu"))
-      cpus = tighter(cpus, hierarchy_cpus(mount, controllers, path));
+  for (char line[2 * PATH_MAX]; fgets(line, sizeof line, file);) {
+    char root[1024], mount[1024], type[16], controllers[256];
+    const char *tail = strstr(line, " - ");
+    if (!tail || sscanf(line, "%*s %*s %*s %1023s %1023s", root, mount) != 2 ||
+        sscanf(tail, " - %15s %*s %255s", type, controllers) != 2)
+      continue;
+    if (is_version_1 ? strcmp(type, "cgroup") == 0 && lists(controllers, "cpu")
+                     : strcmp(type, "cgroup2") == 0)
+      cpus = tighter(cpus, mounted_cpus(mount, root, group));
   }
   fclose(file);
   return cpus;
 }
 
-int sn__available_cpus(void) {
+/* A line is "0::/path" for version 2, and "4:cpu,cpuacct:/path" for version 1. */
+int sn__cgroup_cpus(const char *membership, const char *mounts) {
+  FILE *file = fopen(membership, "re");
+  if (!file) return 0;
+  int cpus = 0;
+  for (char line[PATH_MAX]; fgets(line, sizeof line, file);) {
+    line[strcspn(line, "\n")] = '\0';
+    char *first = strchr(line, ':'), *second = first ? strchr(first + 1, ':') : NULL;
+    if (!second) continue;
+    *second = '\0';
+    const bool is_version_1 = first[1] != '\0';
+    if (!is_version_1 || lists(first + 1, "cpu"))
+      cpus = tighter(cpus, group_cpus(mounts, second + 1, is_version_1));
+  }
+  fclose(file);
+  return cpus;
+}
+
+/* A core goes by the first of its CPUs. A CPU that has no such list is a core of its own. */
+int sn__cores_in(const cpu_set_t *mask, const char *folder) {
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+    if (!CPU_ISSET(cpu, mask)) continue;
+    char name[64];
+    long long first[2];
+    snprintf(name, sizeof name, "cpu%d/topology/thread_siblings_list", cpu);
+    const bool is_listed = read_numbers(folder, name, first) && first[0] >= 0 && first[0] < CPU_SETSIZE;
+    CPU_SET(is_listed ? (int)first[0] : cpu, &cores);
+  }
+  return CPU_COUNT(&cores);
+}
+
+int sn__available_cores(void) {
   cpu_set_t mask;
-  int cpus = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : SN__MAX_THREADS;
-  return tighter(tighter(cpus, SN__MAX_THREADS), sn__cgroup_cpus("/proc/self/cgroup", "/sys/fs/cgroup"));
+  const bool has_mask = sched_getaffinity(0, sizeof mask, &mask) == 0;
+  const int cores = has_mask ? sn__cores_in(&mask, "/sys/devices/system/cpu") : SN__MAX_THREADS;
+  return tighter(tighter(cores, SN__MAX_THREADS),
+                 sn__cgroup_cpus("/proc/self/cgroup", "/proc/self/mountinfo"));
 }

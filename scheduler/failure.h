@@ -3,8 +3,8 @@
 #ifndef SN_SCHEDULER_FAILURE_H
 #define SN_SCHEDULER_FAILURE_H
 
-#include "scheduler/heap.h"
-#include "scheduler/printf.h"
+#include "allocator/heap.h"
+#include "base/printf.h"
 
 #include <stdarg.h>
 #include <string.h>

@@ -17,25 +17,36 @@ static sn_fence *member_at(const sn_fence *fence, int index) {
   return SN__CONTAINER(fence->accesses[index].resource, sn_fence, done);
 }
 
+static void count_scope(sn__pool *pool, int priority, int change) {
+  for (int level = 0; level <= priority; level++) pool->scopes[level] += (size_t)change;
+  const bool has_many = pool->scopes[0] > 1;
+  if (has_many != atomic_load_explicit(&pool->has_many_scopes, memory_order_relaxed))
+    atomic_store_explicit(&pool->has_many_scopes, has_many, memory_order_relaxed);
+}
+
 static void fence_finished(sn__job *job) {
   sn_fence *fence = fence_of(job);
-  if (fence->group) {
-    for (int level = 0; level <= fence->group->priority; level++) fence->pool->scopes[level]--;
-    if (sn__trace_is_on(&fence->pool->trace)) sn__trace_group(&fence->pool->trace, fence->group);
-  }
+  if (fence->group) count_scope(fence->pool, fence->group->priority, -1);
   sn__signal_set(fence->pool, &fence->signal, job->failure ? job->failure->code : SN_OK);
+}
+
+static void describe_fence(const sn__job *job, sn__slice *slice) {
+  const sn_fence *fence = SN__CONTAINER(job, sn_fence, job);
+  sn__copy_name(slice->name, sizeof slice->name, fence->event_label ? "event" : "fence");
+  sn__copy_name(slice->node, sizeof slice->node, fence->event_label);
 }
 
 static void fence_retire(sn__job *job) {
   sn_fence *fence = fence_of(job);
+  if (fence->group) sn__failure_release(fence->group->barrier_failure);
   for (int i = 1; fence->combined && i < job->access_count; i++) sn_fence_release(member_at(fence, i));
   sn_fence_release(fence);
 }
 
-static const sn__job_type fence_type = {.finished = fence_finished, .retire = fence_retire};
+static const sn__job_type fence_type = {
+    .describe = describe_fence, .is_wait = true, .finished = fence_finished, .retire = fence_retire};
 
-/* It has two references: the caller's and its job's. */
-static sn_fence *fence_new(sn__pool *pool, int access_count, size_t extra_bytes) {
+sn_fence *sn__fence_new(sn__pool *pool, int access_count, size_t extra_bytes) {
   sn_fence *fence =
       sn__calloc(&pool->heap, 1, sizeof *fence + (size_t)access_count * sizeof(sn__access) + extra_bytes);
   if (!fence) return NULL;
@@ -43,7 +54,7 @@ static sn_fence *fence_new(sn__pool *pool, int access_count, size_t extra_bytes)
   fence->signal.status = SN_PENDING;
   fence->references = 2;
   fence->pool = pool;
-  fence->accesses[0] = (sn__access){&fence->done, SN__WRITES};
+  fence->accesses[0] = (sn__access){&fence->done, SN__WRITES | SN__CREATES};
   fence->job.type = &fence_type;
   fence->job.group = &pool->own;
   fence->job.accesses = fence->accesses;
@@ -53,18 +64,18 @@ static sn_fence *fence_new(sn__pool *pool, int access_count, size_t extra_bytes)
 }
 
 sn_fence *sn__fence_begin_group(sn__pool *pool, const char *label, int priority, bool *full) {
-  sn_fence *fence = fence_new(pool, 1, sizeof(sn__group));
+  sn_fence *fence = sn__fence_new(pool, 1, sizeof(sn__group));
   if (!fence) return NULL;
   sn__group *group = fence->group = fence->job.group = (sn__group *)(void *)&fence->accesses[1];
   sn__copy_name(group->label, sizeof group->label, label);
-  if (sn__trace_is_on(&pool->trace)) group->begin_ns = uv_hrtime();
+  if (sn__trace_is_on(&pool->trace)) fence->job.ready_ns = uv_hrtime();
   fence->job.priority = (unsigned char)priority;
   sn__pool_lock(pool);
   *full = pool->scopes[priority] >= pool->max_scopes;
-  for (int level = 0; level <= priority; level++) pool->scopes[level]++;
+  count_scope(pool, priority, 1);
   sn__group_init(group, ++pool->last_group_id, priority);
   sn__graph_add_root(&fence->job);
-  sn__unlock(&pool->lock);
+  sn__pool_unlock(pool);
   return fence;
 }
 
@@ -74,13 +85,12 @@ void sn__fence_end_group(sn_fence *fence, sn__failure *failure) {
     sn__failure_release(fence->job.failure);
     fence->job.failure = failure;
   }
-  if (fence->group == fence->pool->ready.streamed) fence->pool->stream.may_grow = false;
   sn__job_let_go(fence->pool, &fence->job);
   sn__pool_unlock(fence->pool);
 }
 
 sn_fence *sn__fence_snapshot(sn__pool *pool, sn__order *resource, unsigned mode) {
-  sn_fence *fence = fence_new(pool, 2, 0);
+  sn_fence *fence = sn__fence_new(pool, 2, 0);
   if (!fence) return &sn__fence_out_of_memory;
   fence->accesses[1] = (sn__access){resource, (unsigned char)mode};
   sn__submit_job(pool, &fence->job);
@@ -101,7 +111,7 @@ sn_fence *sn_fence_all(sn_fence *const *fences, size_t count) {
       failed = fences[i];
   }
   if (!pool) return failed;
-  sn_fence *all = fence_new(pool, (int)count + 1, 0);
+  sn_fence *all = sn__fence_new(pool, (int)count + 1, 0);
   if (!all) return &sn__fence_out_of_memory;
   all->combined = true;
   all->job.failure = failure;
@@ -133,7 +143,8 @@ sn_status sn_fence_poll(const sn_fence *fence) {
 }
 
 sn_status sn_fence_wait(sn_fence *fence, uint64_t timeout_ns) {
-  sn_status waited = fence && fence->pool ? sn__pool_wait(fence->pool, &fence->signal, timeout_ns) : SN_OK;
+  if (!fence || !fence->pool) return sn_fence_poll(fence);
+  const sn_status waited = sn__pool_wait(fence->pool, &fence->signal, fence->group, timeout_ns);
   return waited == SN_OK ? sn_fence_poll(fence) : waited;
 }
 
@@ -182,7 +193,7 @@ void sn_fence_progress(sn_fence *fence, uint64_t *finished, uint64_t *known) {
     sn__pool_lock(fence->pool);
     counts[0] = fence->group->finished;
     counts[1] = fence->group->known;
-    sn__unlock(&fence->pool->lock);
+    sn__pool_unlock(fence->pool);
   }
   if (finished) *finished = counts[0];
   if (known) *known = counts[1];
@@ -191,7 +202,7 @@ void sn_fence_progress(sn_fence *fence, uint64_t *finished, uint64_t *known) {
 static void init_watcher(sn_fence *fence, sn__watcher *watcher, const sn__job_type *type, unsigned flags) {
   *watcher = (sn__watcher){
       .job = {type, &fence->pool->own, .accesses = &watcher->access, .access_count = 1,
-              .flags = (unsigned char)flags},
+              .flags = (unsigned short)flags},
       .access = {&fence->done, SN__READS},
       .fence = fence,
   };
@@ -227,6 +238,8 @@ sn_status sn_fence_on_done(sn_fence *fence, sn_done_fn callback, void *user) {
   self->function = callback;
   self->user = user;
   init_watcher(fence, &self->watcher, &type, SN__JOB_RETIRES_HOST);
+  if (fence->group)
+    self->watcher.job.callback_delay = (unsigned char)(SN__PRIORITIES - 1 - fence->group->priority);
   sn__pool_lock(pool);
   bool closed = pool->closed;
   if (closed) {

@@ -24,21 +24,16 @@ unsigned sn__order_mode(const sn__job *job, const sn__order *resource) {
   return access ? access->mode & (SN__READS | SN__WRITES) : 0;
 }
 
-void sn__order_lend(sn__job *job, sn__order *stand_ins) {
-  job->stand_ins = stand_ins;
-  for (int i = 0; i < job->access_count; i++) {
-    const sn__access *access = &job->accesses[i];
-    if (!access->order) continue;
-    access->resource->lent = true;
-    stand_ins[i].last_slice = access->order->last_slice;
-  }
+void sn__order_lend(sn__job *job, sn__order *lent_orders) {
+  job->lent_orders = lent_orders;
+  for (int i = 0; i < job->access_count; i++) job->accesses[i].resource->lent = true;
 }
 
 static sn__order *order_for(const sn__job *job, sn__order *resource) {
   const sn__job *parent = job->parent;
   const sn__access *held =
-      resource->lent && parent && parent->stand_ins ? find_access(parent, resource) : NULL;
-  return held ? &parent->stand_ins[held - parent->accesses] : resource;
+      resource->lent && parent && parent->lent_orders ? find_access(parent, resource) : NULL;
+  return held ? &parent->lent_orders[held - parent->accesses] : resource;
 }
 
 static void grant(sn__access *access) {
@@ -76,35 +71,38 @@ void sn__order_join(sn__job *job) {
 static void unblock(sn__access *access, sn__job **due) {
   if (access->granted) return;
   grant(access);
-  if (--access->job->blockers > 0) return;
-  access->job->next_due = *due;
-  *due = access->job;
+  sn__job_unblock(access->job, due);
 }
 
 static void leave_outcome(const sn__job *job, const sn__access *access) {
   sn__order *order = access->order;
   if (job->flags & SN__JOB_INERT) return;
-  order->last_slice = job->last_slice;
   if (!job->failure && !(access->mode & SN__COVERS)) return;
   sn__failure_release(order->failure);
   order->failure = sn__failure_retain(job->failure);
+}
+
+static bool follows_write(const sn__access *access) {
+  const sn__access *ahead = access_at(access->link.previous);
+  while (ahead && (ahead->mode & SN__TRAILS)) ahead = access_at(ahead->link.previous);
+  return ahead && ((ahead->mode & SN__WRITES) || !ahead->granted);
 }
 
 void sn__order_leave(sn__job *job, sn__job **due) {
   for (int i = 0; i < job->access_count; i++) {
     sn__access *access = &job->accesses[i];
     sn__order *order = access->order;
-    if (job->stand_ins) sn__failure_release(job->stand_ins[i].failure);
+    if (job->lent_orders) sn__failure_release(job->lent_orders[i].failure);
     if (!order) continue;
-    sn__list_remove(&order->accesses, &access->link);
-    sn__access *first = access_at(order->accesses.first);
     if (access->mode & SN__WRITES) {
       order->writers--;
       leave_outcome(job, access);
-      for (sn__access *next = first; next && !(next->mode & SN__WRITES); next = access_at(next->link.next))
+      sn__access *next = follows_write(access) ? NULL : access_at(access->link.next);
+      for (; next && !(next->mode & SN__WRITES); next = access_at(next->link.next))
         if (!waits_for_all(next->mode)) unblock(next, due);
     }
-    if (first) unblock(first, due);
+    sn__list_remove(&order->accesses, &access->link);
+    if (order->accesses.first) unblock(access_at(order->accesses.first), due);
   }
 }
 

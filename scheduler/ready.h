@@ -1,4 +1,4 @@
-/* The work that a thread could take now, and which it takes first.
+/* The jobs that a thread could start now, and which it starts first.
  *
  * Everything here needs the pool's lock. */
 #ifndef SN_SCHEDULER_READY_H
@@ -6,18 +6,16 @@
 
 #include "scheduler/job.h"
 
-enum { SN__NO_WORK = -1 };
-
 typedef struct sn__ready {
   struct {
-    sn__list lanes;   /* of admitted groups, oldest first */
-    sn__list waiting; /* lanes of groups that have not been admitted, oldest first */
-    sn__list split;   /* started jobs with tiles to spare */
-    int started;      /* admitted scopes of this priority that have jobs left */
+    sn__ranking lanes; /* of admitted groups, oldest first, while they have a job that any thread may take */
+    sn__ranking waiting; /* the same for groups that have not been admitted */
+    sn__list paused;     /* started jobs that all of their threads have left for something more urgent */
+    int started;         /* admitted scopes of this priority that have jobs left */
+    int running;         /* jobs of this priority that threads are at */
   } levels[SN__PRIORITIES];
   int max_started;
-  const sn__group *streamed; /* its small jobs are kept for the worker that follows it: see stream.h */
-  _Atomic size_t job_count;  /* in all lanes; atomic for the trace's sake */
+  _Atomic size_t job_count; /* that are listed; atomic for the trace's sake */
 } sn__ready;
 
 void sn__group_init(sn__group *group, uint64_t id, int priority);
@@ -26,46 +24,26 @@ void sn__group_init(sn__group *group, uint64_t id, int priority);
 void sn__ready_job_known(sn__ready *ready, sn__group *group);
 void sn__ready_job_finished(sn__ready *ready, sn__group *group);
 
-/* Lists a job that is SN__JOB_READY or SN__JOB_SPLIT, and takes it off again. A job that was just `unblocked`
- * goes to the front, since its operands are in the cache. */
+/* Lists a job as SN__JOB_READY. One that was just `unblocked` goes to the front, since its operands are in
+ * the cache. */
 void sn__ready_add(sn__ready *ready, sn__job *job, bool unblocked);
-void sn__ready_remove(sn__ready *ready, sn__job *job);
 
-/* The job that a thread should turn to, still listed, or NULL. The thread last worked for the group with id
- * `last_group`. While `others_run`, the cap on started scopes holds. */
-sn__job *sn__ready_next(sn__ready *ready, uint64_t last_group, bool others_run);
+/* The job that a thread should turn to, still listed, or NULL. `last` is the group that the thread has just
+ * worked for, or NULL, and `has_small` says whether its small jobs are this thread's. */
+sn__job *sn__ready_next(sn__ready *ready, sn__group *last, bool has_small);
 
-/* Counts the group as started, when a thread takes one of its jobs. */
-void sn__ready_admit(sn__ready *ready, sn__group *group);
+/* Makes a listed job SN__JOB_RUNNING, and says when no thread is at it any more. */
+void sn__ready_start(sn__ready *ready, sn__job *job);
+void sn__ready_stop(sn__ready *ready, const sn__job *job);
 
-/* Takes off every listed job of a group, or of all groups for NULL, that no thread is at, and pushes it on
- * `due`. */
-void sn__ready_withdraw(sn__ready *ready, sn__group *group, sn__job **due);
+/* Keeps a group's small jobs for one thread, or gives them up. */
+void sn__ready_take_small(sn__ready *ready, sn__group *group, bool taken);
 
-static inline bool sn__ready_is_empty(const sn__ready *ready) {
-  for (int level = 0; level < SN__PRIORITIES; level++)
-    if (ready->levels[level].split.first) return false;
-  return atomic_load_explicit(&ready->job_count, memory_order_relaxed) == 0;
-}
+/* Raises the priority of a job in any state. */
+void sn__ready_raise(sn__ready *ready, sn__job *job, int priority);
 
-/* The tiles that `claims` leaves in the first or the second half of a stage. A late claim makes it negative.
+/* Takes off the listed jobs of a group, or for NULL all that any thread may take, and pushes them on `due`.
  */
-static inline int64_t sn__tiles_left(sn__tiles tiles, uint64_t claims, int half) {
-  return (int64_t)((tiles.count + !half) / 2) - (int64_t)(uint32_t)(claims >> (32 * half));
-}
-
-/* Whether threads have claimed all the tiles of a job's stage. */
-static inline bool sn__job_is_claimed(const sn__job *job) {
-  uint64_t claims = atomic_load_explicit(&job->claims, memory_order_relaxed);
-  return sn__tiles_left(job->tiles, claims, 0) <= 0 && sn__tiles_left(job->tiles, claims, 1) <= 0;
-}
-
-static inline bool sn__job_is_small(const sn__ready *ready, const sn__job *job) {
-  return (job->flags & SN__JOB_SMALL) || ((job->flags & SN__JOB_REPEATS) && job->group == ready->streamed);
-}
-
-static inline int sn__job_priority(const sn__job *job) {
-  return atomic_load_explicit(&job->priority, memory_order_relaxed);
-}
+void sn__ready_withdraw(sn__ready *ready, sn__group *group, sn__job **due);
 
 #endif

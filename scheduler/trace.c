@@ -24,9 +24,9 @@ void sn__copy_name(char *to, size_t size, const char *name) {
   to[length] = '\0';
 }
 
-bool sn__trace_init(sn__trace *trace, sn__heap *heap) {
+bool sn__trace_init(sn__trace *trace, sn__heap *heap, int threads) {
   trace->heap = heap;
-  trace->first = trace->next = 1;
+  trace->threads = threads;
   return uv_mutex_init(&trace->lock) == 0;
 }
 
@@ -53,7 +53,7 @@ sn_status sn__trace_start(sn__trace *trace, const sn_trace_options *options, sn_
   sn__slice *old = trace->ring;
   trace->ring = ring;
   trace->capacity = capacity;
-  trace->first = trace->next;
+  trace->recorded = 0;
   trace->start_ns = uv_hrtime();
   atomic_store_explicit(&trace->on, true, memory_order_relaxed);
   sn__unlock(&trace->lock);
@@ -62,8 +62,7 @@ sn_status sn__trace_start(sn__trace *trace, const sn_trace_options *options, sn_
 }
 
 static uint64_t dropped(const sn__trace *trace) {
-  uint64_t recorded = trace->next - trace->first;
-  return recorded > trace->capacity ? recorded - trace->capacity : 0;
+  return trace->recorded > trace->capacity ? trace->recorded - trace->capacity : 0;
 }
 
 uint64_t sn__trace_dropped(sn__trace *trace) {
@@ -73,68 +72,89 @@ uint64_t sn__trace_dropped(sn__trace *trace) {
   return count;
 }
 
+uint64_t sn__trace_origin(sn__trace *trace) {
+  sn__lock(&trace->lock);
+  const uint64_t origin = trace->start_ns;
+  sn__unlock(&trace->lock);
+  return origin;
+}
+
 static sn__slice *append(sn__trace *trace, const sn__slice *event) {
-  sn__slice *place = &trace->ring[trace->next++ % trace->capacity];
+  sn__slice *place = &trace->ring[trace->recorded++ % trace->capacity];
   *place = *event;
   return place;
 }
 
-static void add_sources(sn__trace *trace, sn__slice *event, const sn__job *job) {
-  int count = 0;
-  for (int i = 0; i < job->access_count; i++) {
+/* With no job, the event has no uses. */
+static void record(sn__trace *trace, const sn__slice *event, const sn__job *job) {
+  sn__lock(&trace->lock);
+  sn__slice *place = append(trace, event);
+  for (int i = 0, count = 0; job && i < job->access_count; i++) {
     const sn__access *access = &job->accesses[i];
-    if (!access->order || !(access->mode & (SN__READS | SN__TRAILS)) ||
-        access->order->last_slice < trace->first)
-      continue;
-    if (count == SN__SLICE_SOURCES) {
-      event = append(trace, &(sn__slice){.kind = SN__EVENT_MORE_SOURCES});
+    if (!access->order) continue;
+    if (count == SN__EVENT_USES) {
+      place = append(trace, &(sn__slice){.kind = SN__EVENT_MORE_USES});
       count = 0;
     }
-    event->sources[count++] = access->order->last_slice;
+    place->resources[count] = (uintptr_t)access->resource;
+    place->modes[count++] = access->mode;
   }
+  sn__unlock(&trace->lock);
 }
 
-uint64_t sn__trace_job(sn__trace *trace, const sn__job *job, uint64_t start_ns, bool starts) {
+static void describe(const sn__job *job, sn__slice *event) {
+  event->end_ns = uv_hrtime();
+  event->scope = job->group->id;
+  event->job = job->id;
+  event->parent = job->parent ? job->parent->id : 0;
+  event->barrier = job->barrier_id;
+  event->tiles = job->tiles.count;
+  memcpy(event->label, job->group->label, sizeof event->label);
+  job->type->describe(job, event);
+}
+
+void sn__trace_job(sn__trace *trace, const sn__job *job, uint64_t start_ns, bool starts) {
   sn__slice slice = {
-      .kind = SN__EVENT_SLICE, .thread = this_thread(), .scope = job->group->id, .job = job->id};
-  slice.start_ns = start_ns;
-  slice.end_ns = uv_hrtime();
+      .kind = SN__EVENT_SLICE, .thread = this_thread(), .start_ns = start_ns, .starts = starts};
   slice.queued_ns = starts && job->ready_ns ? start_ns - job->ready_ns : 0;
-  memcpy(slice.label, job->group->label, sizeof slice.label);
-  job->type->describe(job, &slice);
+  describe(job, &slice);
   for (int i = 0; i < trace->counter_count; i++)
     slice.counters[i] = atomic_load_explicit(trace->counters[i].value, memory_order_relaxed);
-  sn__lock(&trace->lock);
-  uint64_t number = trace->next;
-  sn__slice *event = append(trace, &slice);
-  if (starts) add_sources(trace, event, job);
-  sn__unlock(&trace->lock);
-  return number;
+  record(trace, &slice, starts ? job : NULL);
 }
 
-void sn__trace_group(sn__trace *trace, const sn__group *group) {
-  sn__slice span = {
-      .kind = SN__EVENT_SCOPE, .scope = group->id, .start_ns = group->begin_ns, .end_ns = uv_hrtime()};
-  memcpy(span.label, group->label, sizeof span.label);
-  sn__lock(&trace->lock);
-  append(trace, &span);
-  sn__unlock(&trace->lock);
+void sn__trace_wait(sn__trace *trace, const sn__job *job) {
+  if (job->flags & SN__JOB_INERT) return; /* a pin that was given up */
+  sn__slice wait = {.category = "wait", .start_ns = job->ready_ns, .starts = true};
+  wait.kind = job->flags & SN__JOB_ROOT ? SN__EVENT_SCOPE : SN__EVENT_WAIT;
+  describe(job, &wait);
+  record(trace, &wait, job);
+}
+
+void sn__trace_span(sn__trace *trace, const char *name, uint64_t start_ns) {
+  sn__slice span = {.category = "host", .kind = SN__EVENT_SPAN, .end_ns = uv_hrtime()};
+  span.start_ns = start_ns < span.end_ns ? start_ns : span.end_ns;
+  sn__copy_name(span.name, sizeof span.name, name);
+  record(trace, &span, NULL);
 }
 
 bool sn__trace_copy(sn__trace *trace, sn__events *events) {
   sn__lock(&trace->lock);
-  uint64_t origin = trace->start_ns;
-  events->dropped = dropped(trace);
-  events->first = trace->first + events->dropped;
-  events->count = (size_t)(trace->next - events->first);
+  *events = (sn__events){.dropped = dropped(trace), .origin_ns = trace->start_ns};
+  events->count = (size_t)(trace->recorded - events->dropped);
   events->items = sn__alloc(trace->heap, events->count * sizeof *events->items);
   for (size_t i = 0; events->items && i < events->count; i++)
-    events->items[i] = trace->ring[(events->first + i) % trace->capacity];
+    events->items[i] = trace->ring[(events->dropped + i) % trace->capacity];
   sn__unlock(&trace->lock);
-  for (size_t i = 0; events->items && i < events->count; i++) {
-    sn__slice *event = &events->items[i];
-    event->start_ns = event->start_ns > origin ? event->start_ns - origin : 0;
-    event->end_ns = event->end_ns > origin ? event->end_ns - origin : 0;
+  if (!events->items || !sn__events_link(events, trace->heap)) return false;
+  for (sn__slice *event = events->items; event < events->items + events->count; event++) {
+    event->start_ns = event->start_ns > events->origin_ns ? event->start_ns - events->origin_ns : 0;
+    event->end_ns = event->end_ns > events->origin_ns ? event->end_ns - events->origin_ns : 0;
   }
-  return events->items != NULL;
+  return true;
+}
+
+void sn__events_free(sn__events *events) {
+  sn__free(events->items);
+  sn__free(events->edges);
 }

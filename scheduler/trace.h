@@ -1,8 +1,8 @@
 /* The trace's ring of events.
  *
  * Any thread may record, under any other lock: the ring has its own. While the trace is off, the whole cost
- * is one relaxed load. Events hold copies of their names, since the ring outlives models and scopes. They are
- * numbered from 1 for the runtime's whole life, so that a buffer can remember its last writer by number. */
+ * is one relaxed load. Events hold copies of their names, since the ring outlives models and scopes. The
+ * edges between jobs are not kept: they follow from what each job touched, when the ring is read. */
 #ifndef SN_SCHEDULER_TRACE_H
 #define SN_SCHEDULER_TRACE_H
 
@@ -10,12 +10,14 @@
 
 #include <sennet/trace.h>
 
-enum { SN__TRACE_COUNTERS = 2, SN__SLICE_SOURCES = 4, SN__FIRST_HOST_THREAD = 1001 };
+enum { SN__TRACE_COUNTERS = 2, SN__EVENT_USES = 4, SN__FIRST_HOST_THREAD = 1001 };
 
 typedef enum sn__event_kind {
   SN__EVENT_SLICE,
-  SN__EVENT_MORE_SOURCES, /* of the slice before it */
-  SN__EVENT_SCOPE
+  SN__EVENT_WAIT,     /* a job that took no thread */
+  SN__EVENT_SCOPE,    /* the same for a group's root */
+  SN__EVENT_SPAN,     /* the host's own */
+  SN__EVENT_MORE_USES /* of the event before it */
 } sn__event_kind;
 
 /* A job's `describe` fills in the first six fields. */
@@ -27,16 +29,19 @@ struct sn__slice {
   sn__event_kind kind;
   int thread;
   char label[32];
-  uint64_t scope, job;
+  uint64_t scope, job, parent, barrier;
   uint64_t start_ns, end_ns, queued_ns;
-  uint64_t sources[SN__SLICE_SOURCES]; /* the slices that wrote what it reads, or 0 */
   size_t counters[SN__TRACE_COUNTERS];
+  bool starts; /* its job, whose uses it then has */
+  uint32_t tiles;
+  unsigned char modes[SN__EVENT_USES];
+  uintptr_t resources[SN__EVENT_USES]; /* 0 past the last */
 };
 
 typedef struct sn__trace {
   _Atomic bool on;
   sn__heap *heap;
-  int counter_count;
+  int threads, counter_count;
   struct {
     const char *name;
     const _Atomic size_t *value;
@@ -45,7 +50,7 @@ typedef struct sn__trace {
   uv_mutex_t lock; /* guards the rest */
   sn__slice *ring;
   size_t capacity;
-  uint64_t first, next; /* the numbers of the first event since the start, and of the one to come */
+  uint64_t recorded; /* since the start */
   uint64_t start_ns;
 } sn__trace;
 
@@ -53,7 +58,7 @@ static inline bool sn__trace_is_on(const sn__trace *trace) {
   return atomic_load_explicit(&trace->on, memory_order_relaxed);
 }
 
-bool sn__trace_init(sn__trace *trace, sn__heap *heap);
+bool sn__trace_init(sn__trace *trace, sn__heap *heap, int threads);
 void sn__trace_destroy(sn__trace *trace);
 
 /* Samples a value with each slice. Only before any thread records. */
@@ -64,26 +69,39 @@ void sn__trace_name_worker(int index);
 
 sn_status sn__trace_start(sn__trace *trace, const sn_trace_options *options, sn_error *error);
 uint64_t sn__trace_dropped(sn__trace *trace);
+uint64_t sn__trace_origin(sn__trace *trace);
 
-/* Records this thread's slice of a job, from `start_ns` until now, and returns its number. The job must still
- * hold its accesses, or be the last ever to. The slice that `starts` a job has its data edges. */
-uint64_t sn__trace_job(sn__trace *trace, const sn__job *job, uint64_t start_ns, bool starts);
-
-/* Records a scope that has just finished. */
-void sn__trace_group(sn__trace *trace, const sn__group *group);
+/* Each records something that ends now: this thread's slice of a job, a job that took no thread, or a span of
+ * the host's. */
+void sn__trace_job(sn__trace *trace, const sn__job *job, uint64_t start_ns, bool starts);
+void sn__trace_wait(sn__trace *trace, const sn__job *job);
+void sn__trace_span(sn__trace *trace, const char *name, uint64_t start_ns);
 
 /* Copies as much of a name as fits, and no part of a UTF-8 character. NULL is "". */
 void sn__copy_name(char *to, size_t size, const char *name);
 
+/* One event had to follow another. Both are places in a copy of the ring. */
+typedef struct sn__edge {
+  size_t from, to; /* the first's last event, and the one that starts the second */
+  bool is_reuse;   /* it was only to write what the other used, and not to read what that wrote */
+} sn__edge;
+
 /* A copy of the ring, oldest first, with times counted from the start. */
 typedef struct sn__events {
-  sn__slice *items; /* the caller's to sn__free */
+  sn__slice *items;
   size_t count;
-  uint64_t first; /* the number of items[0] */
-  uint64_t dropped;
+  sn__edge *edges; /* in the order of `to` */
+  size_t edge_count;
+  uint64_t dropped, origin_ns;
 } sn__events;
 
+/* Free the copy even if that fails, for lack of memory. */
 bool sn__trace_copy(sn__trace *trace, sn__events *events);
+void sn__events_free(sn__events *events);
+
+/* trace_edges.c */
+
+bool sn__events_link(sn__events *events, sn__heap *heap);
 
 /* trace_export.c */
 

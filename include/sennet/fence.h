@@ -44,10 +44,31 @@ SN_API void sn_fence_progress(sn_fence *fence, uint64_t *finished, uint64_t *kno
 typedef void (*sn_done_fn)(sn_fence *fence, void *user);
 
 /* Calls `callback` exactly once when the fence is done, on a worker or a driving thread, and never inside
- * this call. It may submit work but not wait, and a wait on the fence may return before it has run. The
- * caller may release the fence at once. On any result but SN_OK, there will be no call. A thread that
- * destroys the runtime drives it too, and afterwards the result is SN_CANCELLED. */
+ * this call. It has the priority of the fence's scope. It may submit work but not wait, and a wait on the
+ * fence may return before it has run. The caller may release the fence at once. On any result but SN_OK,
+ * there will be no call. A thread that destroys the runtime drives it too, and afterwards the result is
+ * SN_CANCELLED. */
 SN_API sn_status sn_fence_on_done(sn_fence *fence, sn_done_fn callback, void *user);
+
+/* Something outside the runtime, such as a file read, a GPU's fence or a network reply, for scopes to wait
+ * for with sn_scope_after. It counts as a job until it ends. Destroying the runtime cancels its fence. */
+typedef struct sn_event sn_event;
+
+typedef struct sn_event_options {
+  size_t size;
+  const char *label; /* names the event in the trace, by its first 31 bytes */
+} sn_event_options;
+
+/* Returns an event, or NULL. The caller must end it exactly once, from any thread, with one of the last two
+ * functions below. That also frees the handle. */
+SN_API sn_event *sn_event_create(sn_runtime *runtime, const sn_event_options *options, sn_error *error);
+
+/* The event's fence, which the caller must release. Cancelling it does nothing. */
+SN_API sn_fence *sn_event_fence(sn_event *event);
+
+/* Ends the event with SN_OK, or with SN_ERROR_JOB and a message. Both accept NULL. */
+SN_API void sn_event_complete(sn_event *event);
+SN_API void sn_event_fail(sn_event *event, const char *message);
 
 SN_END_DECLS
 #endif

@@ -22,7 +22,7 @@ typedef struct sn_job_options {
   size_t size;
   const char *name; /* for the trace, which shows its first 31 bytes */
   size_t tiles;     /* below 2^31. 0 stands for 1, so do not submit a job that has nothing to do */
-  /* Roughly how many nanoseconds the whole job takes, if known. It is a hint: jobs that are said or seen to
+  /* Roughly how many nanoseconds the whole job takes, if known. It is a hint: jobs that are said to
    * be tiny may be run one after another, to save sharing them out. Only their tensors promise an order. */
   uint64_t cost_ns;
   /* Called exactly once when the job is over, whether it ran, failed or was cancelled, on a worker or a

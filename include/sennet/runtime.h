@@ -29,15 +29,16 @@ typedef enum sn_gemm {
 
 typedef struct sn_runtime_options {
   size_t size;
-  /* At most this many threads compute at once, up to 256. By default, as many as the affinity mask and the
-   * cgroup's CPU quota allow. */
+  /* At most this many threads compute at once, up to 256. By default, one for each physical core within the
+   * affinity mask and the cgroup's CPU quota. */
   int threads;
   sn_gemm gemm;
   /* How long an idle worker watches for work before it sleeps. By default it is up to 100 microseconds, and
    * less where the host has been leaving long pauses. */
   uint64_t spin_ns;
-  /* Bytes of tensor storage and scratch, live and cached together. A job that would go past it fails with
-   * SN_ERROR_OUT_OF_MEMORY, and the runtime goes on. No limit by default. */
+  /* Bytes of tensor storage, scratch and models, live and cached together. What can be made again is dropped
+   * first. A job or a load that would still go past it fails with SN_ERROR_OUT_OF_MEMORY, and the runtime
+   * goes on. No limit by default. */
   size_t memory_limit;
   /* A new scope is refused with SN_ERROR_WOULD_BLOCK while this many of its priority or higher are
    * unfinished, open ones included. So background work cannot crowd out urgent work. No bound by default. */
@@ -53,6 +54,10 @@ typedef struct sn_runtime_options {
   void *on_ready_user;
   /* Starts no threads. Jobs run inside sn_runtime_drive and inside waits, on the host's own threads. */
   bool workerless;
+  /* Called on each worker as it starts, with its number from 0, to set its affinity or real-time priority. It
+   * may come after sn_runtime_create has returned, and it must not call Sennet. */
+  void (*on_worker_start)(int index, void *user);
+  void *on_worker_start_user;
 } sn_runtime_options;
 
 /* Returns a runtime that the caller must destroy, or NULL. */
@@ -80,7 +85,7 @@ SN_API void sn_runtime_trim(sn_runtime *runtime);
 
 typedef struct sn_runtime_stats {
   size_t size;            /* set by the caller to sizeof(sn_runtime_stats) */
-  size_t live_bytes;      /* storage that tensors and running jobs hold */
+  size_t live_bytes;      /* what tensors, running jobs and models hold */
   size_t peak_live_bytes; /* the most that live_bytes has been */
   size_t cached_bytes;    /* storage and scratch kept for reuse */
   uint64_t system_allocations;

@@ -35,6 +35,12 @@ SN_API sn_fence *sn_scope_end(sn_scope *scope);
 /* SN_OK, or the error that a call recorded in the scope. Failures of jobs arrive through the fence. */
 SN_API sn_status sn_scope_status(const sn_scope *scope, sn_error *error);
 
+/* Makes the jobs that the scope submits from now on wait for a fence of the same runtime: an event's, another
+ * scope's or any other. The call itself does not wait. If the fence fails, so do those jobs, what they would
+ * have written, and the scope. The work behind the fence becomes as urgent as the scope. Cancelling the scope
+ * ends the wait, and leaves that work alone. A scope for a job's children is refused. */
+SN_API sn_status sn_scope_after(sn_scope *scope, sn_fence *fence);
+
 /* Makes an op write into an existing tensor: sn_add(sn_into(s, total), total, x).
  *
  * Returns a stand-in for the scope, which lives as long as the scope does. An op that is given it writes its

@@ -77,16 +77,28 @@ typedef struct sn_pin sn_pin;
 
 /* Blocks until the tensor may be accessed, and returns a pin that the caller must release. It holds a
  * reference to the tensor. Returns NULL with SN_ERROR_TIMEOUT when the time runs out, or with the tensor's
- * failure when asked to read a failed one. A time-out of 0 never blocks, and leaves no trace if it fails. A
- * job or callback that would have to wait gets SN_ERROR_WOULD_BLOCK. Pins conflict as jobs do, even two on
- * one thread. In a workerless runtime, a pin that waits drives. */
+ * failure when asked to read a failed one. A time-out of 0 never blocks, and a pin that times out leaves no
+ * trace. A job or callback that would have to wait gets SN_ERROR_WOULD_BLOCK. Pins conflict as jobs do, even
+ * two on one thread. In a workerless runtime, a pin that waits drives. */
 SN_API sn_pin *sn_tensor_pin(sn_tensor *tensor, sn_access access, uint64_t timeout_ns, sn_error *error);
+
+/* Receives a pin that it must release, at any time; or NULL, and why. `error` is borrowed for the call. */
+typedef void (*sn_pin_fn)(sn_pin *pin, const sn_error *error, void *user);
+
+/* Takes the pin's place in the order now, and calls `granted` exactly once when its turn comes, as
+ * sn_fence_on_done calls its callback. On any result but SN_OK, there will be no call. */
+SN_API sn_status sn_tensor_pin_async(sn_tensor *tensor, sn_access access, sn_pin_fn granted, void *user,
+                                     sn_error *error);
 
 /* The tensor's elements, valid until the pin is released. NULL for a NULL pin. */
 SN_API void *sn_pin_data(const sn_pin *pin);
 
 /* Ends the host's turn. Any thread may release a pin. */
 SN_API void sn_pin_release(sn_pin *pin);
+
+/* Releases a pin that could not write what it was to, and marks the tensor as failed, with SN_ERROR_JOB and
+ * this message. The jobs that read it are then skipped. A read pin is only released. */
+SN_API void sn_pin_fail(sn_pin *pin, const char *message);
 
 /* A tensor that holds a copy of `data`, taken before the call returns. With sn_into, the copy reaches an
  * existing tensor when the jobs that use that are done. */

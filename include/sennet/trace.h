@@ -12,7 +12,7 @@ SN_BEGIN_DECLS
 
 typedef struct sn_trace_options {
   size_t size;
-  size_t capacity; /* in events, of about 300 bytes each; 65,536 by default */
+  size_t capacity; /* in events, of about 400 bytes each; 65,536 by default */
 } sn_trace_options;
 
 /* Empties the ring and starts recording. */
@@ -20,6 +20,16 @@ SN_API sn_status sn_trace_start(sn_runtime *runtime, const sn_trace_options *opt
 
 /* Stops recording, and keeps the ring. */
 SN_API void sn_trace_stop(sn_runtime *runtime);
+
+/* Now, on the trace's clock, which is CLOCK_MONOTONIC in nanoseconds. */
+SN_API uint64_t sn_trace_clock(void);
+
+/* The time on that clock at which the trace last started, from which its times count. */
+SN_API uint64_t sn_trace_origin(sn_runtime *runtime);
+
+/* Records a span of the host's own, such as rendering, from `start_ns` on that clock until now. The trace
+ * shows the name's first 31 bytes. While it is off, this does nothing. */
+SN_API void sn_trace_span(sn_runtime *runtime, const char *name, uint64_t start_ns);
 
 /* How many events have been overwritten since the start. */
 SN_API uint64_t sn_trace_dropped(sn_runtime *runtime);
@@ -47,6 +57,12 @@ typedef struct sn_trace_slice {
   double flops;       /* of the whole job */
   double bytes;       /* that the whole job reads and writes */
   int thread;
+  uint64_t scope_id; /* in the order in which scopes began; 0 for the runtime's own jobs */
+  uint64_t parent;   /* the job whose child this is, or 0 */
+  /* In one slice of each job: the traced jobs and waits that it had to follow. They wrote what it reads, or
+   * used what it writes. */
+  size_t predecessor_count;
+  const uint64_t *predecessors;
 } sn_trace_slice;
 
 /* Calls `visit` on this thread for each slice in the ring, in the order in which they ended. A slice is

@@ -123,7 +123,7 @@ static void retire(sn__job *job) {
 }
 
 static bool run_at_once(sn_scope *scope, sn__job *job) {
-  sn__turn turn = {.slot = sn__this_slot(), .failure = prepare(job)};
+  sn__turn turn = {.slot = sn__this_thread.slot, .failure = prepare(job)};
   for (; !turn.failure && (turn.end = tiles(job, turn.stage).count) > 0; turn.stage++) run(job, &turn);
   retire(job);
   if (turn.failure) sn__scope_fail(scope, turn.failure);
@@ -143,6 +143,7 @@ bool sn__compute(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tenso
   self->places = (union place *)(void *)&self->accesses[count];
   self->job = (sn__job){&type, .accesses = self->accesses,
                         .flags = op->cycles < SMALL_JOB_CYCLES ? SN__JOB_SMALL : 0};
+  if (op->stage_count > 1) self->job.flags |= SN__JOB_STAGED;
   self->job.tiles = has_work(op) ? tiles(&self->job, 0) : (sn__tiles){1, 1};
   for (int i = 0; i < count; i++) {
     bool is_input = i < op->input_count;

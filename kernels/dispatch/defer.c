@@ -73,7 +73,7 @@ static void retire(sn__job *job) {
   deferred_job *self = deferred_job_of(job);
   sn__op *op = self->op;
   for (int i = 0; i < op->input_count + op->output_count; i++) sn_tensor_release(self->tensors[i]);
-  sn__free(job->stand_ins);
+  sn__free(job->lent_orders);
   sn__free(self);
   sn__op_release(op);
 }

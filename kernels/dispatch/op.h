@@ -8,9 +8,9 @@
 #ifndef SN_KERNELS_DISPATCH_OP_H
 #define SN_KERNELS_DISPATCH_OP_H
 
+#include "base/printf.h"
 #include "kernels/simd/isa.h"
 #include "memory/shape.h"
-#include "scheduler/printf.h"
 
 #include <inttypes.h>
 #include <sennet/runtime.h>

@@ -1,5 +1,5 @@
 /* The cache of small records. */
-#include "scheduler/heap.h"
+#include "allocator/heap.h"
 #include "tests/support/test.h"
 
 #include <pthread.h>

@@ -4,7 +4,6 @@
  * them count on two shared tensors. A calm round must match the model exactly. In a stormy one any job may
  * be cancelled or lack memory, but whatever succeeds must still have the model's values. */
 #include "kernels/dispatch/op.h"
-#include "memory/runtime.h"
 #include "tests/support/ledger.h"
 #include "tests/support/test.h"
 
@@ -37,12 +36,13 @@ typedef struct record {
   uint32_t got[LENGTH], want[LENGTH];
   bool is_download;
   sn_fence *fence;
+  sn_runtime *runtime;
   int calls, calls_due, children, children_cleaned;
 } record;
 
 typedef struct round_setup {
   int number;
-  bool stormy, workerless;
+  bool stormy, workerless, ends_abruptly;
   sn_runtime *runtime;
   sn_tensor *counters[2];
 } round_setup;
@@ -55,6 +55,7 @@ typedef struct program {
   sn_scope *scope;
   bool scope_fails;
   sn_pin *held;
+  sn_event *event; /* that a scope is parked behind */
   uint32_t counted;
   record records[STEPS], *now;
 } program;
@@ -225,6 +226,11 @@ static void step_replace(program *self, range from, range to) {
   *to.of = next;
 }
 
+static void end_event(program *self) {
+  sn_event_complete(self->event);
+  self->event = NULL;
+}
+
 /* A thread that holds a pin must not wait without limit, since it may be waiting for itself. */
 static void step_pin(program *self, range from, range to) {
   sn_access access = (sn_access)(SN_READ + pick(self, 3));
@@ -232,6 +238,7 @@ static void step_pin(program *self, range from, range to) {
   bool fails = access != SN_WRITE && to.of->failed;
   sn_error error;
   (void)from;
+  if (!hurried) end_event(self);
   sn_pin *pin =
       sn_tensor_pin(to.tensor, access, hurried ? (uint64_t)pick(self, 3) * 500 : SN_FOREVER, &error);
   REQUIRE(self, (!pin && hurried && error.code == SN_ERROR_TIMEOUT) ||
@@ -277,6 +284,42 @@ static void step_next_scope(program *self, range from, range to) {
   begin_scope(self);
 }
 
+/* Parks the rest of the scope, and so whatever needs its results. */
+static void step_park(program *self, range from, range to) {
+  (void)from, (void)to;
+  end_event(self);
+  self->event = sn_event_create(self->round->runtime, NULL, NULL);
+  if (!self->event) return;
+  sn_fence *fence = sn_event_fence(self->event);
+  sn_scope_after(self->scope, fence);
+  sn_fence_release(fence);
+}
+
+static void do_nothing(sn_job *job, size_t tile, void *user) {
+  (void)job, (void)tile, (void)user;
+}
+
+static void resubmit(sn_fence *fence, void *user) {
+  record *chain = user;
+  (void)fence;
+  chain->calls++;
+  if (chain->count-- == 0) return;
+  sn_scope *scope = sn_scope_begin(chain->runtime, SN_OPTIONS(sn_scope_options, .priority = SN_PRIORITY_LOW));
+  sn_job_submit(scope, do_nothing, NULL, NULL, 0, NULL);
+  sn_fence *next = sn_scope_end(scope);
+  chain->calls_due++;
+  if (sn_fence_on_done(next, resubmit, chain) != SN_OK) chain->calls_due--;
+  sn_fence_release(next);
+}
+
+/* No call may be given a runtime that is being destroyed, so such rounds have no chains. */
+static void step_chain(program *self, range from, range to) {
+  (void)from, (void)to;
+  if (self->round->ends_abruptly) return;
+  *self->now = (record){.runtime = self->round->runtime, .count = 1 + pick(self, 6), .calls_due = 1};
+  resubmit(NULL, self->now);
+}
+
 static void run_count(sn_job *job, size_t tile, void *user) {
   (void)tile, (void)user;
   for (size_t i = 0; i < 2; i++) ++*(uint32_t *)sn_job_data(job, i);
@@ -293,9 +336,9 @@ static void step_count(program *self, range from, range to) {
 
 static void *run_program(void *argument) {
   static void (*const steps[])(program *, range, range) = {
-      step_host_job,     step_host_job,   step_host_job,   step_copy,    step_copy,
-      step_add_in_place, step_upload,     step_download,   step_replace, step_pin,
-      step_snapshot,     step_next_scope, step_next_scope, step_count};
+      step_host_job,   step_host_job, step_host_job, step_copy, step_copy,     step_add_in_place,
+      step_upload,     step_download, step_replace,  step_pin,  step_snapshot, step_next_scope,
+      step_next_scope, step_count,    step_park,     step_chain};
   program *self = argument;
   begin_scope(self);
   for (self->now = self->records; self->now < self->records + STEPS; self->now++) {
@@ -306,6 +349,7 @@ static void *run_program(void *argument) {
     sn_tensor_release(to.tensor);
     REQUIRE(self, is_plausible(self, sn_scope_status(self->scope, NULL), false));
   }
+  end_event(self);
   return NULL;
 }
 
@@ -346,11 +390,10 @@ static void check_records(const program *self) {
 static sn_runtime *random_runtime(const round_setup *self, uint64_t *random, const sn_allocator *hooks) {
   sn_runtime_options options = {sizeof options, .allocator = hooks, .workerless = self->workerless};
   options.threads = 1 + below(random, 8);
-  options.spin_ns = below(random, 2) ? SN_NO_SPIN : 3000;
+  options.spin_ns = (const uint64_t[]){0, SN_NO_SPIN, SN_NO_SPIN, 3000, 3000}[below(random, 5)];
   if (self->stormy && below(random, 3) == 0) options.memory_limit = 64 * (size_t)(16 + below(random, 16));
   if (self->stormy && below(random, 4) == 0) options.max_scopes = 2 + (size_t)below(random, 8);
   sn_runtime *runtime = sn_runtime_create(&options, NULL);
-  runtime->pool.stream.is_eager = below(random, 2);
   if (below(random, 4) == 0) sn_trace_start(runtime, SN_OPTIONS(sn_trace_options, .capacity = 16), NULL);
   return runtime;
 }
@@ -365,6 +408,7 @@ static void play_round(int number, bool stormy) {
   ledger books = {0};
   sn_allocator hooks = ledger_hooks(&books);
   round_setup self = {number, stormy, .workerless = below(&random, 5) == 0};
+  self.ends_abruptly = stormy && below(&random, 2);
   self.runtime = random_runtime(&self, &random, &hooks);
   for (int i = 0; i < 2; i++) self.counters[i] = zeros(&self, 1);
   program *end = programs + 1 + below(&random, MOST_PROGRAMS);
@@ -379,8 +423,7 @@ static void play_round(int number, bool stormy) {
     REQUIRE(each, pthread_create(&each->thread, NULL, run_program, each) == 0);
   run_program(programs);
   for (program *each = programs + 1; each < end; each++) pthread_join(each->thread, NULL);
-  bool destroys_early = stormy && below(&random, 2);
-  if (destroys_early) sn_runtime_destroy(self.runtime);
+  if (self.ends_abruptly) sn_runtime_destroy(self.runtime);
   for (program *each = programs; each < end; each++) {
     end_program(each);
     counted += each->counted;
@@ -389,7 +432,7 @@ static void play_round(int number, bool stormy) {
     expect_values(programs, self.counters[i], &counted, 1, false);
     sn_tensor_release(self.counters[i]);
   }
-  if (!destroys_early) {
+  if (!self.ends_abruptly) {
     sn_runtime_stats stats = {sizeof stats};
     sn_runtime_wait(self.runtime, SN_FOREVER);
     sn_runtime_get_stats(self.runtime, &stats);

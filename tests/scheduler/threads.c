@@ -1,5 +1,6 @@
 /* How many threads a runtime starts, and what happens when it cannot. */
 #include "memory/runtime.h"
+#include "scheduler/cpus.h"
 #include "tests/support/folder.h"
 #include "tests/support/gate.h"
 #include "tests/support/ledger.h"
@@ -68,9 +69,9 @@ TEST(workers_leave_signals_to_the_host_but_let_its_crash_handler_see_faults) {
 TEST(idle_workers_go_to_sleep_and_all_wake_for_work) {
   for (int round = 0; round < 20; round++) {
     gate workers = {0};
-    while (test_runtime()->pool.awake > 0) sched_yield();
+    while (sn__crew_count(&test_runtime()->pool.crew).awake > 0) sched_yield();
     hold_workers(&workers);
-    ck_assert_int_eq(test_runtime()->pool.awake, current_stats().threads);
+    ck_assert_int_eq(sn__crew_count(&test_runtime()->pool.crew).awake, current_stats().threads);
     gate_open(&workers);
   }
 }
@@ -98,8 +99,9 @@ TEST(the_tightest_cgroup_quota_binds_and_is_rounded_up) {
       {"0::/wide/not/mounted", 8},
       {"0::/damaged\n", 0},
       {"3:memory:/wide\n2:cpu,cpuacct:/job\n", 1},
+      {"2:cpuacct,cpu:/job\n", 1},
+      {"2:cpuset:/job\n", 0},
       {"2:cpu,cpuacct:/\n", 0},
-      {"2:cpu:/outside/the/container\n", 3},
       {"nonsense\n", 0},
   };
   folder_enter();
@@ -114,13 +116,47 @@ TEST(the_tightest_cgroup_quota_binds_and_is_rounded_up) {
   folder_write("mount/cpu,cpuacct/job/cpu.cfs_period_us", "100000\n");
   folder_write("mount/cpu/cpu.cfs_quota_us", "300000\n");
   folder_write("mount/cpu/cpu.cfs_period_us", "100000\n");
-  ck_assert_int_eq(sn__cgroup_cpus("membership", "mount"), 0);
+  folder_write("mount/cpu/inner/cpu.cfs_quota_us", "200000\n");
+  folder_write("mount/cpu/inner/cpu.cfs_period_us", "100000\n");
+  folder_write("mounts", "1 0 0:1 / mount rw - cgroup2 none rw\n"
+                         "2 0 0:2 / mount/cpu,cpuacct rw shared:9 - cgroup none rw,cpuacct,cpu\n");
+  ck_assert_int_eq(sn__cgroup_cpus("membership", "mounts"), 0);
   for (size_t i = 0; i < COUNT_OF(cases); i++) {
     folder_write("membership", cases[i].membership);
-    int cpus = sn__cgroup_cpus("membership", "mount");
+    int cpus = sn__cgroup_cpus("membership", "mounts");
     ck_assert_msg(cpus == cases[i].cpus, "%s gives %d", cases[i].membership, cpus);
   }
+  folder_write("mounts", "3 0 0:3 /docker/7f mount/cpu rw - cgroup none rw,cpu\n");
+  folder_write("membership", "2:cpu:/docker/7f/inner\n");
+  ck_assert_int_eq(sn__cgroup_cpus("membership", "mounts"), 2);
+  folder_write("membership", "2:cpu:/outside/the/container\n");
+  ck_assert_int_eq(sn__cgroup_cpus("membership", "mounts"), 3);
   folder_leave();
+}
+
+TEST(two_threads_of_one_core_count_as_one) {
+  cpu_set_t mask;
+  CPU_ZERO(&mask);
+  for (int cpu = 0; cpu < 4; cpu++) CPU_SET(cpu, &mask);
+  folder_enter();
+  folder_write("cpus/cpu0/topology/thread_siblings_list", "0,2\n");
+  folder_write("cpus/cpu2/topology/thread_siblings_list", "0,2\n");
+  folder_write("cpus/cpu1/topology/thread_siblings_list", "1,5\n");
+  ck_assert_int_eq(sn__cores_in(&mask, "cpus"), 3);
+  folder_leave();
+}
+
+static void note_worker(int index, void *seen) {
+  gate_touch(&((gate *)seen)[index]);
+}
+
+TEST(each_worker_calls_the_hook_once_as_it_starts) {
+  gate seen[3] = {0};
+  sn_runtime_destroy(
+      sn_runtime_create(SN_OPTIONS(sn_runtime_options, .threads = 3, .on_worker_start = note_worker,
+                                   .on_worker_start_user = seen),
+                        NULL));
+  for (int i = 0; i < 3; i++) ck_assert_int_eq(gate_arrivals(&seen[i]), 1);
 }
 
 static bool computes_on_a_new_runtime(bool workerless) {

@@ -1,6 +1,6 @@
 /* Taking a mutex that is only ever held for a moment. */
-#ifndef SN_SCHEDULER_LOCK_H
-#define SN_SCHEDULER_LOCK_H
+#ifndef SN_BASE_LOCK_H
+#define SN_BASE_LOCK_H
 
 #include <uv.h>
 

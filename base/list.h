@@ -1,6 +1,6 @@
 /* An intrusive, doubly linked list. All zeros is an empty list, and a link that is in none. */
-#ifndef SN_SCHEDULER_LIST_H
-#define SN_SCHEDULER_LIST_H
+#ifndef SN_BASE_LIST_H
+#define SN_BASE_LIST_H
 
 #include <stdbool.h>
 #include <stddef.h>

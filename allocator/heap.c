@@ -1,9 +1,11 @@
-#include "scheduler/heap.h"
+#include "allocator/heap.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 
 _Thread_local int sn__this_shelf;
+_Thread_local bool sn__is_charging;
 
 /* The header in front of each record. */
 typedef struct sn__record {
@@ -11,7 +13,8 @@ typedef struct sn__record {
     sn__shelf *shelf;        /* while it is in use */
     struct sn__record *next; /* while it is cached */
   };
-  size_t bytes; /* with this header */
+  uint64_t bytes : 63; /* with this header */
+  uint64_t is_charged : 1;
 } record;
 
 enum { HEADER = 16, FINE_CLASSES = 16, LARGEST_FINE = FINE_CLASSES * SN__CACHE_LINE };
@@ -48,24 +51,24 @@ void sn__heap_destroy(sn__heap *heap) {
 }
 
 /* AddressSanitizer watches only what the C library allocates. */
-static bool is_paged(const sn__heap *heap, size_t bytes) {
+bool sn__heap_is_paged(const sn__heap *heap, size_t bytes) {
 #ifdef __SANITIZE_ADDRESS__
   bytes = 0;
 #endif
   return bytes >= SN__SMALLEST_PAGED && heap->hooks.allocate == default_allocate;
 }
 
-void *sn__system_alloc(sn__heap *heap, size_t bytes) {
+void *sn__system_alloc(sn__heap *heap, size_t bytes, sn__lifetime lifetime) {
   if (bytes > SIZE_MAX / 2) return NULL;
   atomic_fetch_add_explicit(&heap->system_allocations, 1, memory_order_relaxed);
-  if (is_paged(heap, bytes)) return sn__pages_take(&heap->pages, bytes);
+  if (sn__heap_is_paged(heap, bytes)) return sn__pages_take(&heap->pages, bytes, lifetime);
   return heap->hooks.allocate(bytes, SN__CACHE_LINE, heap->hooks.user);
 }
 
-void sn__system_free(sn__heap *heap, void *block, size_t bytes) {
+void sn__system_free(sn__heap *heap, void *block, size_t bytes, sn__lifetime lifetime) {
   SN__UNPOISON(block, bytes);
-  if (is_paged(heap, bytes))
-    sn__pages_give(&heap->pages, block, bytes);
+  if (sn__heap_is_paged(heap, bytes))
+    sn__pages_give(&heap->pages, block, bytes, lifetime);
   else
     heap->hooks.release(block, bytes, SN__CACHE_LINE, heap->hooks.user);
 }
@@ -116,14 +119,14 @@ void *sn__alloc(sn__heap *heap, size_t bytes) {
   if (bytes > SIZE_MAX / 2) return NULL;
   size_t whole = bytes + HEADER;
   sn__shelf *shelf = &heap->shelves[sn__this_shelf];
-  record *block = NULL;
-  if (whole <= LARGEST_CACHED) {
-    int index = class_of(whole);
-    whole = size_of_class(index);
-    block = take_cached(shelf, index);
-  }
-  if (!block && !(block = sn__system_alloc(heap, whole))) return NULL;
-  *block = (record){.shelf = shelf, .bytes = whole};
+  const bool is_cached = whole <= LARGEST_CACHED;
+  if (is_cached) whole = size_of_class(class_of(whole));
+  if (sn__is_charging && heap->admit && !heap->admit(heap->admit_context, whole)) return NULL;
+  record *block = is_cached ? take_cached(shelf, class_of(whole)) : NULL;
+  if (!block) block = sn__system_alloc(heap, whole, SN__LASTING);
+  if (!block) return NULL;
+  *block = (record){.shelf = shelf, .bytes = whole, .is_charged = sn__is_charging};
+  if (sn__is_charging) atomic_fetch_add_explicit(&heap->charged, whole, memory_order_relaxed);
   SN__POISON((char *)block + HEADER, whole - HEADER);
   SN__UNPOISON((char *)block + HEADER, bytes);
   return (char *)block + HEADER;
@@ -144,8 +147,10 @@ void sn__free(void *payload) {
   if (!payload) return;
   record *block = header_of(payload);
   sn__shelf *shelf = block->shelf;
+  if (block->is_charged)
+    atomic_fetch_sub_explicit(&shelf->heap->charged, (size_t)block->bytes, memory_order_relaxed);
   if (block->bytes > LARGEST_CACHED) {
-    sn__system_free(shelf->heap, block, block->bytes);
+    sn__system_free(shelf->heap, block, block->bytes, SN__LASTING);
     return;
   }
   SN__POISON(payload, block->bytes - HEADER);
@@ -176,7 +181,7 @@ bool sn__grow(sn__heap *heap, void *array_pointer, size_t count, size_t item_siz
 static void free_chain(sn__heap *heap, record *block) {
   for (record *next; block; block = next) {
     next = block->next;
-    sn__system_free(heap, block, block->bytes);
+    sn__system_free(heap, block, block->bytes, SN__LASTING);
   }
 }
 
@@ -195,4 +200,8 @@ static void trim_shelf(sn__heap *heap, sn__shelf *shelf) {
 void sn__heap_trim(sn__heap *heap) {
   for (int i = 0; i < SN__SHELVES; i++) trim_shelf(heap, &heap->shelves[i]);
   sn__pages_trim(&heap->pages);
+#ifdef __GLIBC__
+  if (heap->hooks.allocate == default_allocate)
+    malloc_trim(0); /* or it would keep the small ones for itself */
+#endif
 }

@@ -1,0 +1,1 @@
+sources += files('heap.c', 'pages.c', 'storage.c')
