@@ -9,6 +9,10 @@
 /* The square of an index of Bluestein's padded signal must fit 63 bits. */
 #define LONGEST ((int64_t)1 << 29)
 
+/* Vocoders take the phase of short frames as atan(im / re). In f32, the few terms of a quiet bin often cancel
+ * to exactly 0 / 0, where the samples' true spectrum does not. So frames up to this long are done in f64. */
+enum { LONGEST_PRECISE_FRAME = 32 };
+
 /* Rows of complex numbers */
 
 static sn__signal_layout row_layout(int64_t members, int64_t length) {
@@ -94,8 +98,9 @@ static sn_tensor *as_type(sn_scope *scope, sn_tensor *x, sn_dtype dtype) {
   return !x || sn_tensor_dtype(x) == dtype ? x : sn_cast(scope, x, dtype);
 }
 
-static sn_tensor *transform(sn_scope *scope, sn_tensor *x, sn_tensor *window, const sn__transform *t) {
-  sn_dtype given = sn_tensor_dtype(x), computed = given == SN_F64 ? SN_F64 : SN_F32;
+static sn_tensor *transform(sn_scope *scope, sn_tensor *x, sn_tensor *window, const sn__transform *t,
+                            bool precise) {
+  sn_dtype given = sn_tensor_dtype(x), computed = precise || given == SN_F64 ? SN_F64 : SN_F32;
   x = as_type(scope, x, computed);
   window = as_type(scope, window, computed);
   return as_type(scope, (sn__is_direct(t) ? sn__direct_fft : transform_by_rows)(scope, x, window, t), given);
@@ -157,7 +162,7 @@ static bool expand_dft(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, sn
   s->from = axis_layout(x, axis);
   s->from.samples = sn__min(s->from.samples, t.from_one_side ? t.length / 2 + 1 : t.length);
   s->to = axis_layout(&s->shape, axis);
-  outputs[0] = transform(scope, inputs[0], NULL, &t);
+  outputs[0] = transform(scope, inputs[0], NULL, &t, false);
   return outputs[0];
 }
 
@@ -214,7 +219,7 @@ static bool expand_stft(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, s
                     .to = row_layout(frames, bins),
                     .shape = SN_SHAPE(x->dims[0], frames, bins, 2)};
   if (!check_result(op, &t.signals.shape)) return false;
-  outputs[0] = transform(scope, inputs[0], inputs[1], &t);
+  outputs[0] = transform(scope, inputs[0], inputs[1], &t, t.length <= LONGEST_PRECISE_FRAME);
   return outputs[0];
 }
 

@@ -74,7 +74,7 @@ TEST(dft_of_a_long_signal_matches_and_inverts) {
 
 TEST_EACH_ISA(stft_matches_with_and_without_a_window) {
   for (int round = 0; round < 40; round++) {
-    int64_t n = round % 20 ? random_int(1, 24) : 131, step = random_int(1, n + 2);
+    int64_t n = round % 20 ? random_int(1, 48) : 131, step = random_int(1, n + 2);
     sn_dtype dtype = round % 4 ? SN_F32 : SN_F64;
     sn_shape shape =
         SN_SHAPE(random_int(1, 3), n + random_int(0, (n < 100 ? 20 : 2) * step), random_int(1, 2));
@@ -97,6 +97,14 @@ TEST_EACH_ISA(stft_keeps_a_nan_to_its_frames_and_real_bins_real) {
     for (int k = 0; k < 11; k++) ck_assert_int_eq(isnan(bins[2 * k]) != 0, frame == 1 || frame == 2);
     ck_assert(bins[1] == 0 && bins[21] == 0);
   }
+}
+
+TEST_EACH_ISA(short_frames_of_a_constant_keep_the_spectrum_of_the_rounded_window) {
+  array x = array_zeros(SN_F32, SN_SHAPE(1, 20, 1)),
+        window = get(sn_hann_window(test_scope(), SN_F32, 20, true));
+  for (int64_t i = 0; i < x.count; i++) x.data[i] = 0.3F;
+  expect_close(sn_stft(test_scope(), put(x), put(window), 0, 5, NULL),
+               reference_stft(x, window, 20, 5, false), 1e-6, 1e-14);
 }
 
 static sn_tensor *long_and_short_transforms(void) {
