@@ -33,7 +33,8 @@ typedef enum sn_scatter_op {
   SN_SCATTER_ADD = 1,
   SN_SCATTER_MUL = 2,
   SN_SCATTER_MIN = 3,
-  SN_SCATTER_MAX = 4
+  SN_SCATTER_MAX = 4,
+  SN_SCATTER_MEAN = 5 /* of the element and its updates; integers are exact and round down; not for bool */
 } sn_scatter_op;
 
 /* A copy of `x`, with `updates` applied to the places that sn_gather_elements would read. */
@@ -52,6 +53,22 @@ SN_API sn_tensor *sn_one_hot(sn_scope *scope, sn_tensor *indices, sn_tensor *val
 /* Keeps the slices along `axis` for which a vector of bool is true. Those past its end are dropped. The
  * result's shape is pending. */
 SN_API sn_tensor *sn_compress(sn_scope *scope, sn_tensor *x, sn_tensor *condition, int axis);
+
+/* Reverses the first lengths[b] steps of each sequence b, and copies the rest. `time_axis` is 0 or 1, and the
+ * batch is the other. A length must be from 0 to the size of that axis. */
+SN_API sn_tensor *sn_reverse_sequence(sn_scope *scope, sn_tensor *x, sn_tensor *lengths, int time_axis);
+
+typedef struct sn_unique_options {
+  size_t size;
+  bool unsorted; /* keeps the order in which they first occur */
+} sn_unique_options;
+
+/* The distinct slices along `axis`, in rising order. -0 equals 0, and all NaNs are one value, the largest.
+ * Three vectors of i64 go to the pointers that are not NULL: where each slice of the result first occurs in
+ * x, where each slice of x is in the result, and how often each slice of the result occurs. The sizes that
+ * depend on data are pending. */
+SN_API sn_tensor *sn_unique(sn_scope *scope, sn_tensor *x, int axis, sn_tensor **firsts, sn_tensor **inverse,
+                            sn_tensor **counts, const sn_unique_options *options);
 
 SN_END_DECLS
 #endif

@@ -108,6 +108,9 @@ SN_API sn_tensor *sn_space_to_depth(sn_scope *scope, sn_tensor *x, int64_t block
 SN_API sn_tensor *sn_triu(sn_scope *scope, sn_tensor *x, int64_t diagonal);
 SN_API sn_tensor *sn_tril(sn_scope *scope, sn_tensor *x, int64_t diagonal);
 
+/* A copy of the same bits, as another type of the same size, which may not be bool. */
+SN_API sn_tensor *sn_bit_cast(sn_scope *scope, sn_tensor *x, sn_dtype dtype);
+
 /* New tensors. */
 
 /* Every element is `value`, converted as sn_cast would. For an integer that no double holds, use sn_expand.
@@ -123,6 +126,10 @@ SN_API sn_tensor *sn_range(sn_scope *scope, sn_tensor *start, sn_tensor *end, sn
 
 /* The sizes of the axes of `x`, as a vector of i64. */
 SN_API sn_tensor *sn_shape_of(sn_scope *scope, sn_tensor *x);
+
+/* The grid with which sn_grid_sample applies affine maps. `size` is that of its result, [batch, channels,
+ * height, width] or with a depth too. `theta` is floats, [batch, 2, 3] or [batch, 3, 4]. */
+SN_API sn_tensor *sn_affine_grid(sn_scope *scope, sn_tensor *theta, sn_shape size, bool align_corners);
 
 SN_END_DECLS
 #endif

@@ -73,5 +73,14 @@ SN_API sn_tensor *sn_global_average_pool(sn_scope *scope, sn_tensor *x, const sn
 SN_API sn_tensor *sn_global_mean_variance(sn_scope *scope, sn_tensor *x, sn_tensor **variance,
                                           const sn_pool_options *options);
 
+/* Undoes sn_max_pool_with_indices as far as it can: a tensor of `shape` that is zero, but for each element of
+ * x at the place that its index counts to in row-major order. It takes any type. */
+SN_API sn_tensor *sn_max_unpool(sn_scope *scope, sn_tensor *x, sn_tensor *indices, sn_shape shape);
+
+/* Adds up overlapping blocks, as in overlap-add or PyTorch's fold. x is [batch, channels * taps, blocks] of
+ * any number type, with a block for each place of the window over the spatial sizes `image`. The result is
+ * SN_NCHW. */
+SN_API sn_tensor *sn_col2im(sn_scope *scope, sn_tensor *x, sn_shape image, const sn_window *window);
+
 SN_END_DECLS
 #endif

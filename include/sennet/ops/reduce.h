@@ -1,4 +1,4 @@
-/* Reductions over any set of axes, and the cumulative sum.
+/* Reductions over any set of axes, running totals along one, and the determinant.
  *
  * Each family has one entry point that takes an op code, and the named functions are shorthands for those.
  * `axes` may be in any order, but may not name an axis twice. The reduced axes leave the shape, or stay with
@@ -117,6 +117,14 @@ typedef struct sn_cumsum_options {
 
 /* Running sums of any number along one axis. */
 SN_API sn_tensor *sn_cumsum(sn_scope *scope, sn_tensor *x, int axis, const sn_cumsum_options *options);
+
+/* The same for products, and for log(sum(exp(x))) of floats, which does not overflow. */
+SN_API sn_tensor *sn_cumprod(sn_scope *scope, sn_tensor *x, int axis, const sn_cumsum_options *options);
+SN_API sn_tensor *sn_log_cumsum_exp(sn_scope *scope, sn_tensor *x, int axis,
+                                    const sn_cumsum_options *options);
+
+/* The determinant of each square matrix of floats in the last two axes, which leave the shape. */
+SN_API sn_tensor *sn_determinant(sn_scope *scope, sn_tensor *x);
 
 SN_END_DECLS
 #endif

@@ -18,7 +18,8 @@ static bool expand_compress(sn__op *op, sn_scope *scope, sn_tensor *const *input
   return outputs[0];
 }
 
-static const sn__op_class compress_class = {.name = "compress", .expand = expand_compress};
+static const sn__op_class compress_class = {
+    .name = "compress", .flags = SN__OP_ANY_SIZE, .expand = expand_compress};
 
 sn_tensor *sn_compress(sn_scope *scope, sn_tensor *x, sn_tensor *condition, int axis) {
   return sn__submit(scope, &compress_class, &axis, sizeof axis, SN__INPUTS(x, condition));

@@ -14,6 +14,8 @@ static bool plan_blocks(sn__op *op, sn_shape shape, int64_t rows) {
   gather_plan *g = op->state;
   if (!sn__op_output(op, 0, op->in[0].dtype, shape)) return false;
   if (op->out[0].count == 0) return true;
+  op->bytes = 2 * (double)op->out[0].count * (double)sn_dtype_size(op->out[0].dtype) +
+              (double)op->in[1].count * (double)sn_dtype_size(op->in[1].dtype);
   g->rows = rows;
   g->from_row = op->in[0].count / rows * (int64_t)sn_dtype_size(op->in[0].dtype);
   g->piece = sn__min(g->places.item, SN__MOVE_UNIT);

@@ -1,1 +1,1 @@
-sources += files('compress.c', 'gather.c', 'one_hot.c', 'places.c', 'scatter.c')
+sources += files('compress.c', 'gather.c', 'one_hot.c', 'places.c', 'reverse.c', 'scatter.c', 'unique.c')

@@ -6,6 +6,7 @@
 #include "kernels/ops/movement/strided.h"
 
 #include <math.h>
+#include <sennet/sennet.h>
 
 /* As sn__move_kernels.scatter, for a grid of one row, but each element is combined with the one in its place.
  */
@@ -150,10 +151,45 @@ static const sn__op_class set_class = {
 static const sn__op_class combine_class = {
     .name = "scatter", .flags = SN__OP_WIDENS, .state_size = sizeof(scatter_plan), .plan = plan, .run = run};
 
+static sn_tensor *add_up(sn_scope *s, scatter_params p, sn_tensor *x, sn_tensor *indices,
+                         sn_tensor *updates) {
+  p.op = SN_SCATTER_ADD;
+  return sn__submit(s, &combine_class, &p, sizeof p, SN__INPUTS(x, indices, updates));
+}
+
+/* A mean is worked out in 64 bits. Integers are divided first, and their remainders summed apart, so that no
+ * sum overflows. */
+static bool expand_mean(sn__op *op, sn_scope *s, sn_tensor *const *inputs, sn_tensor **outputs) {
+  const scatter_params p = *(const scatter_params *)op->params;
+  sn_dtype given = op->in[0].given;
+  if (!sn__op_expect_type(op, 0, "x", SN__NUMBERS) || !sn__op_expect_type(op, 2, "updates", SN__TYPE(given)))
+    return false;
+  sn_dtype wide = sn__dtype_in(given, SN__FLOATS) ? SN_F64 : given == SN_U64 ? SN_U64 : SN_I64;
+  sn_tensor *x = sn_cast(s, inputs[0], wide), *indices = inputs[1], *updates = sn_cast(s, inputs[2], wide),
+            *mean;
+  sn_tensor *counts =
+      add_up(s, p, sn_fill(s, wide, op->in[0].shape, 1), indices, sn_fill(s, wide, op->in[2].shape, 1));
+  if (wide == SN_F64) {
+    mean = sn_div(s, add_up(s, p, x, indices, updates), counts);
+  } else {
+    sn_tensor *shares = (p.by_tuples ? sn_gather_nd : sn_gather_elements)(s, counts, indices, p.axis);
+    sn_tensor *quotients = add_up(s, p, sn_div(s, x, counts), indices, sn_div(s, updates, shares));
+    sn_tensor *remainders = add_up(s, p, sn_binary(s, SN_BINARY_FMOD, x, counts), indices,
+                                   sn_binary(s, SN_BINARY_FMOD, updates, shares));
+    mean = sn_add(s, quotients, sn_binary(s, SN_BINARY_FLOOR_DIV, remainders, counts));
+  }
+  outputs[0] = sn_cast(s, mean, given);
+  return outputs[0];
+}
+
+static const sn__op_class mean_class = {.name = "scatter", .expand = expand_mean};
+
 static sn_tensor *submit(sn_scope *scope, sn_tensor *x, sn_tensor *indices, sn_tensor *updates,
                          const scatter_params *p) {
-  return sn__submit(scope, p->op == SN_SCATTER_SET ? &set_class : &combine_class, p, sizeof *p,
-                    SN__INPUTS(x, indices, updates));
+  const sn__op_class *cls = &combine_class;
+  if (p->op == SN_SCATTER_SET) cls = &set_class;
+  if (p->op == SN_SCATTER_MEAN) cls = &mean_class;
+  return sn__submit(scope, cls, p, sizeof *p, SN__INPUTS(x, indices, updates));
 }
 
 sn_tensor *sn_scatter_elements(sn_scope *scope, sn_tensor *x, sn_tensor *indices, sn_tensor *updates,

@@ -19,6 +19,9 @@ typedef union sn__element {
  * shape of op->out[0]. Make one with sn_reshape. */
 extern const sn__op_class sn__reshape_class;
 
+/* As sn_reshape, but a size of 0 stands for that of the same axis of x. */
+sn_tensor *sn__reshape_copying(sn_scope *scope, sn_tensor *x, sn_shape shape);
+
 /* Its parameter is the sn_axes permutation, with no negative axis. It is a view if only axes of size 1 move.
  */
 extern const sn__op_class sn__transpose_class;

@@ -222,7 +222,7 @@ static bool expand_request(sn__op *op, sn_scope *scope, sn_tensor *const *inputs
 }
 
 static const sn__op_class request_class = {
-    .name = "pad", .optional_inputs = SN__BIT(1), .expand = expand_request};
+    .name = "pad", .flags = SN__OP_ANY_SIZE, .optional_inputs = SN__BIT(1), .expand = expand_request};
 
 sn_tensor *sn_pad(sn_scope *scope, sn_tensor *x, const sn_pad_options *options) {
   sn_pad_options o;

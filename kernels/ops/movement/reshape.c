@@ -5,6 +5,7 @@
 typedef struct reshape_params {
   enum { RESHAPE, FLATTEN, SQUEEZE, UNSQUEEZE } kind;
   int axis;
+  bool zero_copies;
   sn_axes axes;
   sn_shape shape;
 } reshape_params;
@@ -16,6 +17,12 @@ static bool reshape(sn__op *op, const reshape_params *p, sn_shape *shape) {
   int open = -1;
   int64_t known = 1;
   for (int i = 0; i < shape->rank; i++) {
+    if (shape->dims[i] == 0 && p->zero_copies) {
+      if (i >= x->shape.rank)
+        return sn__reject(op, SN_ERROR_SHAPE,
+                          "size %d of the shape is 0, but x has only %d axes to copy from", i, x->shape.rank);
+      shape->dims[i] = x->shape.dims[i];
+    }
     if (shape->dims[i] >= 0)
       known = sn__size_mul(known, shape->dims[i]);
     else if (open < 0)
@@ -93,6 +100,10 @@ static sn_tensor *submit(sn_scope *scope, sn_tensor *x, const reshape_params *p)
 
 sn_tensor *sn_reshape(sn_scope *scope, sn_tensor *x, sn_shape shape) {
   return submit(scope, x, &(reshape_params){.kind = RESHAPE, .shape = shape});
+}
+
+sn_tensor *sn__reshape_copying(sn_scope *scope, sn_tensor *x, sn_shape shape) {
+  return submit(scope, x, &(reshape_params){.kind = RESHAPE, .zero_copies = true, .shape = shape});
 }
 
 sn_tensor *sn_flatten(sn_scope *scope, sn_tensor *x, int axis) {

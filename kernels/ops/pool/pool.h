@@ -21,6 +21,14 @@ extern const sn__op_class sn__pool_class;
 /* x -> the maximum; or the mean, and optionally the variance. */
 extern const sn__op_class sn__global_pool_class;
 
+/* x, rois -> the maximum in each of height x width bins of each region. x and the result are SN_NHWC. A row
+ * of rois is an image's index, then x1, y1, x2 and y2, which times `scale` are pixels. */
+typedef struct sn__roi_pool_params {
+  int64_t height, width;
+  float scale;
+} sn__roi_pool_params;
+extern const sn__op_class sn__roi_pool_class;
+
 /* Fills in what a caller's window and options say, or rejects the call under `name`. */
 bool sn__pool_read_options(sn_scope *scope, const char *name, const sn_window *window,
                            const sn_pool_options *options, sn__pool_params *params);

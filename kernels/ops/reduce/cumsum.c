@@ -1,74 +1,143 @@
+/* Running sums, products and log-sum-exps.
+ *
+ * The tensor is outer x length x inner, and a unit scans up to WIDTH of the inner columns of one outer slice.
+ * A long axis is cut into bands, with a stage for each, and the totals wait in the workspace between them. */
 #include "kernels/dispatch/axes.h"
 #include "kernels/ops/reduce/reduce.h"
+#include "kernels/ops/reduce/scalar.h"
 
-/* The tensor is outer x length x inner, and a unit scans up to WIDTH of the inner columns of one outer slice.
- */
-enum { WIDTH = 256 };
+#include <math.h>
 
-/* `step` goes from one place on the axis to the next, and is negative for a reverse scan. */
-typedef void (*scan_fn)(void *y, const void *x, int64_t length, int64_t step, int64_t width, bool exclusive);
+enum { WIDTH = 256, BAND_CYCLES = 300000 };
 
-typedef struct cumsum_state {
-  int64_t length, inner, strips;
+typedef struct band {
+  int64_t length, width;
+  int64_t step; /* from one place on the axis to the next; negative for a reverse scan */
+  bool exclusive;
+} band;
+
+/* Goes on from a total for each column, and leaves the new ones there. */
+typedef void (*scan_fn)(void *y, const void *x, sn__cell *totals, band b);
+
+typedef struct scan_plan {
+  int64_t length, inner, strips, band_length;
   scan_fn scan;
-} cumsum_state;
+  sn__cell identity;
+} scan_plan;
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are type names. */
-#define DEFINE_SCAN(name, type, sum_type)                                                   \
-  static void name(void *to, const void *from, int64_t length, int64_t step, int64_t width, \
-                   bool exclusive) {                                                        \
-    type *y = to;                                                                           \
-    const type *x = from;                                                                   \
-    sum_type sum = 0, sums[WIDTH];                                                          \
-    if (width == 1) {                                                                       \
-      for (int64_t i = 0; i < length; sum += x[i++ * step])                                 \
-        y[i * step] = (type)(exclusive ? sum : sum + x[i * step]);                          \
-      return;                                                                               \
-    }                                                                                       \
-    for (int64_t c = 0; c < width; c++) sums[c] = 0;                                        \
-    for (int64_t i = 0; i < length; i++)                                                    \
-      for (int64_t c = 0, at = i * step; c < width; sums[c++] += x[at++])                   \
-        y[at] = (type)(exclusive ? sums[c] : sums[c] + x[at]);                              \
+/* A NaN wins, and equal infinities stay as they are. */
+static inline double log_add_exp(double a, double b) {
+  if (a == b) return a + M_LN2;
+  return (a > b ? a : b) + log1p(exp(-fabs(a - b)));
+}
+
+#define ADD(a, b) ((a) + (b))
+#define MUL(a, b) ((a) * (b))
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type name. */
+#define DEFINE_SCAN(name, type, field, combine)                                      \
+  static inline type name##_step(sn__cell *total, type x, bool exclusive) {          \
+    sn__cell before = *total;                                                        \
+    total->field = combine(before.field, x);                                         \
+    return (type)(exclusive ? before.field : total->field);                          \
+  }                                                                                  \
+  static void name(void *to, const void *from, sn__cell *restrict totals, band b) {  \
+    type *y = to;                                                                    \
+    const type *x = from;                                                            \
+    if (b.width == 1) {                                                              \
+      sn__cell total = totals[0];                                                    \
+      for (int64_t i = 0; i < b.length; i++)                                         \
+        y[i * b.step] = name##_step(&total, x[i * b.step], b.exclusive);             \
+      totals[0] = total;                                                             \
+      return;                                                                        \
+    }                                                                                \
+    for (int64_t i = 0; i < b.length; i++)                                           \
+      for (int64_t c = 0; c < b.width; c++)                                          \
+        y[i * b.step + c] = name##_step(&totals[c], x[i * b.step + c], b.exclusive); \
   }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-DEFINE_SCAN(scan_f32, float, double)
-DEFINE_SCAN(scan_f64, double, double)
-/* Sums wrap, so a signed type's bits are those of the unsigned one. */
-DEFINE_SCAN(scan_8, uint8_t, uint64_t)
-DEFINE_SCAN(scan_16, uint16_t, uint64_t)
-DEFINE_SCAN(scan_32, uint32_t, uint64_t)
-DEFINE_SCAN(scan_64, uint64_t, uint64_t)
+#define DEFINE_REAL(name, type)                \
+  DEFINE_SCAN(sum_##name, type, real, ADD)     \
+  DEFINE_SCAN(product_##name, type, real, MUL) \
+  DEFINE_SCAN(log_sum_exp_##name, type, real, log_add_exp)
+DEFINE_REAL(f32, float)
+DEFINE_REAL(f64, double)
+
+/* Integers wrap, so a signed type's bits are those of the unsigned one. */
+#define DEFINE_WHOLE(bits)                            \
+  DEFINE_SCAN(sum_##bits, uint##bits##_t, whole, ADD) \
+  DEFINE_SCAN(product_##bits, uint##bits##_t, whole, MUL)
+DEFINE_WHOLE(8)
+DEFINE_WHOLE(16)
+DEFINE_WHOLE(32)
+DEFINE_WHOLE(64)
+
+#define WHOLE_ROWS(bits) \
+  [SN_I##bits] = {sum_##bits, product_##bits}, [SN_U##bits] = {sum_##bits, product_##bits}
+
+static const scan_fn scans[SN__DTYPE_COUNT][SN__SCAN_KINDS] = {
+    [SN_F32] = {sum_f32, product_f32, log_sum_exp_f32},
+    [SN_F64] = {sum_f64, product_f64, log_sum_exp_f64},
+    WHOLE_ROWS(8),
+    WHOLE_ROWS(16),
+    WHOLE_ROWS(32),
+    WHOLE_ROWS(64),
+};
+
+static const struct {
+  const char *name;
+  sn__dtypes types;
+  double identity;
+  int64_t cycles;
+} kinds[SN__SCAN_KINDS] = {[SN__SCAN_SUM] = {"cumsum", SN__NUMBERS, 0, 3},
+                           [SN__SCAN_PRODUCT] = {"cumprod", SN__NUMBERS, 1, 3},
+                           [SN__SCAN_LOG_SUM_EXP] = {"log_cumsum_exp", SN__FLOATS, -INFINITY, 100}};
 
 static bool plan(sn__op *op) {
-  static const scan_fn scans[SN__DTYPE_COUNT] = {
-      [SN_F32] = scan_f32, [SN_F64] = scan_f64, [SN_I8] = scan_8,   [SN_U8] = scan_8,   [SN_I16] = scan_16,
-      [SN_U16] = scan_16,  [SN_I32] = scan_32,  [SN_U32] = scan_32, [SN_I64] = scan_64, [SN_U64] = scan_64};
-  const sn__cumsum_params *params = op->params;
+  const sn__cumsum_params *p = op->params;
   const sn__operand *x = &op->in[0];
-  cumsum_state *s = op->state;
+  scan_plan *s = op->state;
   int axis;
-  if (!sn__op_expect_type(op, 0, "x", SN__NUMBERS) || !sn__op_axis(op, params->axis, x->shape.rank, &axis))
+  op->name = kinds[p->kind].name;
+  if (!sn__op_expect_type(op, 0, "x", kinds[p->kind].types) ||
+      !sn__op_axis(op, p->axis, x->shape.rank, &axis) || !sn__op_output(op, 0, x->given, x->shape))
     return false;
+  if (x->count == 0) return true;
   s->length = x->shape.dims[axis];
   s->inner = sn__shape_product(&x->shape, axis + 1, x->shape.rank);
   s->strips = sn__ceil_div(s->inner, WIDTH);
-  s->scan = scans[x->dtype];
-  sn__op_stage(op, sn__shape_product(&x->shape, 0, axis) * s->strips,
-               20 + 3.0 * (double)(s->length * sn__min(s->inner, WIDTH)));
-  return sn__op_output(op, 0, x->given, x->shape);
+  s->scan = scans[x->dtype][p->kind];
+  if (sn__dtype_in(x->dtype, SN__FLOATS))
+    s->identity.real = kinds[p->kind].identity;
+  else
+    s->identity.whole = (uint64_t)kinds[p->kind].identity;
+
+  int64_t outer = sn__shape_product(&x->shape, 0, axis);
+  int64_t row_cycles = kinds[p->kind].cycles * sn__min(s->inner, WIDTH);
+  s->band_length = sn__even_size(s->length, BAND_CYCLES / row_cycles);
+  if (s->band_length < s->length) op->workspace_bytes = outer * s->inner * (int64_t)sizeof(sn__cell);
+  sn__op_stage(op, outer * s->strips, 20 + (double)(s->band_length * row_cycles));
+  sn__op_repeat_stage(op, sn__ceil_div(s->length, s->band_length));
+  return true;
 }
 
 static void run(const sn__tile *tile) {
-  const sn__cumsum_params *params = tile->op->params;
-  const cumsum_state *s = tile->op->state;
-  int64_t size = (int64_t)sn_dtype_size(tile->op->in[0].dtype);
+  const sn__cumsum_params *p = tile->op->params;
+  const scan_plan *s = tile->op->state;
+  int64_t size = (int64_t)sn_dtype_size(tile->op->in[0].dtype), done = tile->stage * s->band_length;
+  band b = {.length = sn__min(s->band_length, s->length - done),
+            .step = p->reverse ? -s->inner : s->inner,
+            .exclusive = p->exclusive};
   for (int64_t unit = tile->begin; unit < tile->end; unit++) {
-    int64_t column = unit % s->strips * WIDTH;
-    int64_t row = unit / s->strips * s->length + (params->reverse ? s->length - 1 : 0);
+    int64_t slice = unit / s->strips, column = unit % s->strips * WIDTH;
+    int64_t row = slice * s->length + (p->reverse ? s->length - 1 - done : done);
     int64_t offset = (row * s->inner + column) * size;
-    s->scan((char *)tile->out[0] + offset, (const char *)tile->in[0] + offset, s->length,
-            params->reverse ? -s->inner : s->inner, sn__min(WIDTH, s->inner - column), params->exclusive);
+    sn__cell own[WIDTH];
+    sn__cell *totals = tile->workspace ? (sn__cell *)tile->workspace + slice * s->inner + column : own;
+    b.width = sn__min(WIDTH, s->inner - column);
+    for (int64_t c = 0; c < b.width && !done; c++) totals[c] = s->identity;
+    s->scan((char *)tile->out[0] + offset, (const char *)tile->in[0] + offset, totals, b);
   }
 }
 
@@ -81,15 +150,28 @@ static bool permute(const sn__op *op, void *params, const sn_axes *perm) {
 
 const sn__op_class sn__cumsum_class = {.name = "cumsum",
                                        .flags = SN__OP_WIDENS,
-                                       .state_size = sizeof(cumsum_state),
+                                       .state_size = sizeof(scan_plan),
                                        .plan = plan,
                                        .run = run,
                                        .permute = permute,
                                        .permuted_inputs = SN__BIT(0)};
 
-sn_tensor *sn_cumsum(sn_scope *scope, sn_tensor *x, int axis, const sn_cumsum_options *options) {
+static sn_tensor *submit(sn_scope *scope, sn__scan_kind kind, sn_tensor *x, int axis,
+                         const sn_cumsum_options *options) {
   sn_cumsum_options o;
-  if (!sn__scope_options(scope, "cumsum", &o, sizeof o, options)) return NULL;
-  sn__cumsum_params params = {axis, o.exclusive, o.reverse};
+  if (!sn__scope_options(scope, kinds[kind].name, &o, sizeof o, options)) return NULL;
+  sn__cumsum_params params = {.kind = kind, .axis = axis, .exclusive = o.exclusive, .reverse = o.reverse};
   return sn__submit(scope, &sn__cumsum_class, &params, sizeof params, SN__INPUTS(x));
+}
+
+sn_tensor *sn_cumsum(sn_scope *scope, sn_tensor *x, int axis, const sn_cumsum_options *options) {
+  return submit(scope, SN__SCAN_SUM, x, axis, options);
+}
+
+sn_tensor *sn_cumprod(sn_scope *scope, sn_tensor *x, int axis, const sn_cumsum_options *options) {
+  return submit(scope, SN__SCAN_PRODUCT, x, axis, options);
+}
+
+sn_tensor *sn_log_cumsum_exp(sn_scope *scope, sn_tensor *x, int axis, const sn_cumsum_options *options) {
+  return submit(scope, SN__SCAN_LOG_SUM_EXP, x, axis, options);
 }

@@ -25,7 +25,15 @@ bool sn__reduced_axes(sn__op *op, const sn__reduce_params *params, int rank, uin
 /* Checks the code and the types of a reduction of two, and names the op. */
 bool sn__check_pair(sn__op *op);
 
+typedef enum sn__scan_kind {
+  SN__SCAN_SUM,
+  SN__SCAN_PRODUCT,
+  SN__SCAN_LOG_SUM_EXP,
+  SN__SCAN_KINDS
+} sn__scan_kind;
+
 typedef struct sn__cumsum_params {
+  sn__scan_kind kind;
   int axis;
   bool exclusive, reverse;
 } sn__cumsum_params;

@@ -1,3 +1,4 @@
+#include "kernels/ops/conv/deformable.h"
 #include "model/onnx/ops/window.h"
 
 static sn_conv_options read_options(sn__import *node) {
@@ -41,9 +42,20 @@ static void import_conv_transpose(sn__import *node) {
   node->out[0] = sn_conv_transpose(node->scope, node->in[0], node->in[1], node->in[2], &window, &options);
 }
 
+static void import_deformable(sn__import *node) {
+  sn__deformable_params p = {.window = sn__import_window(node),
+                             .groups = sn__attr_int(node, "group", 1),
+                             .offset_groups = sn__attr_int(node, "offset_group", 1)};
+  sn_tensor *const *in = node->in, *x = sn__import_channels_last(node, in[0]);
+  sn_tensor *y =
+      sn__submit(node->scope, &sn__deformable_class, &p, sizeof p, SN__INPUTS(x, in[1], in[2], in[3], in[4]));
+  node->out[0] = sn__import_channels_first(node, y);
+}
+
 const sn__onnx_op sn__onnx_conv_ops[] = {
     {"Conv", 1, 2, 3, import_conv, SN__WINDOW_ATTRIBUTES " group"},
     {"ConvTranspose", 1, 2, 3, import_conv_transpose,
      SN__WINDOW_ATTRIBUTES " group output_padding output_shape"},
+    {"DeformConv", 19, 3, 5, import_deformable, "dilations group kernel_shape offset_group pads strides"},
     {0},
 };

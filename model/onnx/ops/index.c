@@ -92,7 +92,7 @@ static void import_gather_nd(sn__import *node) {
 }
 
 static sn_scatter_op reduction(sn__import *node) {
-  return (sn_scatter_op)sn__attr_choice(node, "reduction", "none|add|mul|min|max");
+  return (sn_scatter_op)sn__attr_choice(node, "reduction", "none|add|mul|min|max|mean");
 }
 
 static void import_scatter_elements(sn__import *node) {
@@ -139,6 +139,20 @@ static void import_compress(sn__import *node) {
   node->out[0] = sn_compress(node->scope, x, node->in[1], sn__attr_small(node, "axis", 0));
 }
 
+static void import_reverse_sequence(sn__import *node) {
+  int time_axis = sn__attr_small(node, "time_axis", 0);
+  if (sn__attr_int(node, "batch_axis", 1) != !time_axis)
+    sn__import_reject(node, SN_ERROR_ARGUMENT, "batch_axis and time_axis must be 0 and 1, in either order");
+  node->out[0] = sn_reverse_sequence(node->scope, node->in[0], node->in[1], time_axis);
+}
+
+static void import_unique(sn__import *node) {
+  sn_tensor *x = node->in[0], **out = node->out;
+  if (!sn__attr_has(node, "axis")) x = sn_reshape(node->scope, x, SN_SHAPE(-1));
+  out[0] = sn_unique(node->scope, x, sn__attr_small(node, "axis", 0), &out[1], &out[2], &out[3],
+                     SN_OPTIONS(sn_unique_options, .unsorted = !sn__attr_int(node, "sorted", 1)));
+}
+
 const sn__onnx_op sn__onnx_index_ops[] = {
     {"Compress", 9, 2, 2, import_compress, "axis"},
     {"Gather", 1, 2, 2, import_gather, "axis"},
@@ -146,12 +160,16 @@ const sn__onnx_op sn__onnx_index_ops[] = {
     {"GatherND", 11, 2, 2, import_gather_nd, ""},
     {"GatherND", 12, 2, 2, import_gather_nd, "batch_dims"},
     {"OneHot", 9, 3, 3, import_one_hot, "axis", SN__BIT(1)},
+    {"ReverseSequence", 10, 2, 2, import_reverse_sequence, "batch_axis time_axis"},
     {"Scatter", 9, 3, 3, import_scatter_elements, "axis"},
     {"ScatterElements", 11, 3, 3, import_scatter_elements, "axis"},
     {"ScatterElements", 16, 3, 3, import_scatter_elements, "axis reduction=none|add|mul"},
     {"ScatterElements", 18, 3, 3, import_scatter_elements, "axis reduction=none|add|mul|min|max"},
+    {"ScatterElements", 29, 3, 3, import_scatter_elements, "axis reduction=none|add|mul|min|max|mean"},
     {"ScatterND", 11, 3, 3, import_scatter_nd, ""},
     {"ScatterND", 16, 3, 3, import_scatter_nd, "reduction=none|add|mul"},
     {"ScatterND", 18, 3, 3, import_scatter_nd, "reduction=none|add|mul|min|max"},
+    {"ScatterND", 29, 3, 3, import_scatter_nd, "reduction=none|add|mul|min|max|mean"},
+    {"Unique", 11, 1, 1, import_unique, "axis sorted"},
     {0},
 };

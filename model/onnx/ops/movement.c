@@ -1,5 +1,6 @@
 #include "kernels/ops/movement/movement.h"
 #include "kernels/dispatch/cast.h"
+#include "kernels/ops/movement/bits.h"
 #include "model/onnx/import.h"
 
 #include <stdlib.h>
@@ -25,17 +26,9 @@ static int read_list(sn__import *node, const char *name, int index, int64_t *val
 }
 
 static void import_reshape(sn__import *node) {
-  sn_shape x = sn_tensor_shape(node->in[0]), shape = input_shape(node, 1);
   bool zero_copies = !sn__attr_int(node, "allowzero", 0);
-  for (int i = 0; i < shape.rank && zero_copies; i++) {
-    if (shape.dims[i] != 0) continue;
-    if (i < x.rank)
-      shape.dims[i] = x.dims[i];
-    else
-      sn__import_reject(node, SN_ERROR_SHAPE,
-                        "size %d of the shape is 0, but data has only %d axes to copy from", i, x.rank);
-  }
-  node->out[0] = sn_reshape(node->scope, node->in[0], shape);
+  node->out[0] =
+      (zero_copies ? sn__reshape_copying : sn_reshape)(node->scope, node->in[0], input_shape(node, 1));
 }
 
 static void import_flatten(sn__import *node) {
@@ -195,14 +188,59 @@ static void import_range(sn__import *node) {
   node->out[0] = sn_range(node->scope, node->in[0], node->in[1], node->in[2]);
 }
 
+static void import_affine_grid(sn__import *node) {
+  bool align_corners = sn__attr_int(node, "align_corners", 0) != 0;
+  node->out[0] = sn_affine_grid(node->scope, node->in[0], input_shape(node, 1), align_corners);
+}
+
+/* A bool is always 0 or 1, so any other byte becomes 1. */
+static void import_bit_cast(sn__import *node) {
+  if (!require(node, "to")) return;
+  sn_dtype to = sn__attr_dtype(node, "to", SN_U8);
+  sn_tensor *y = sn_bit_cast(node->scope, node->in[0], to == SN_BOOL ? SN_U8 : to);
+  node->out[0] = to == SN_BOOL ? sn_cast(node->scope, y, SN_BOOL) : y;
+}
+
+/* Pack, and Unpack, which has a second input. */
+static void import_codes(sn__import *node) {
+  sn__code_packing p = {.radix = sn__attr_int(node, "radix", 0),
+                        .group = sn__attr_int(node, "group_size", 1),
+                        .axis = sn__attr_small(node, "axis", -1),
+                        .word = sn__attr_dtype(node, "output_type", SN_U8)};
+  bool by_bits = sn__attr_has(node, "bits");
+  int64_t bits = sn__attr_int(node, "bits", 1);
+  if (sn__attr_has(node, "radix") == by_bits || sn__attr_has(node, "group_size") == by_bits)
+    sn__import_reject(node, SN_ERROR_FORMAT, "it needs either bits, or radix and group_size");
+  else if (bits < 1 || bits > 8)
+    sn__import_reject(node, SN_ERROR_ARGUMENT, "bits is %" PRId64 ", and must be from 1 to 8", bits);
+  else if (by_bits)
+    p.radix = 1 << bits;
+  if (node->in[1] && sn__input_ints(node, 1, &p.codes, 1) != 1)
+    sn__import_reject(node, SN_ERROR_SHAPE, "count should be one number");
+  const sn__op_class *cls = node->in[1] ? &sn__unpack_codes_class : &sn__pack_codes_class;
+  node->out[0] = sn__submit(node->scope, cls, &p, sizeof p, node->in, 1);
+}
+
+static void import_gguf(sn__import *node) {
+  if (!require(node, "format") || !require(node, "shape")) return;
+  sn__gguf_params p = {.dtype = sn__attr_dtype(node, "output_dtype", SN_F32),
+                       .format = sn__attr_choice(node, "format", SN__GGUF_FORMATS)};
+  p.shape.rank = sn__attr_ints(node, "shape", p.shape.dims, SN_MAX_RANK);
+  node->out[0] = sn__submit(node->scope, &sn__gguf_class, &p, sizeof p, node->in, 1);
+}
+
 const sn__onnx_op sn__onnx_movement_ops[] = {
+    {"AffineGrid", 20, 2, 2, import_affine_grid, "align_corners", SN__BIT(1)},
+    {"BitCast", 26, 1, 1, import_bit_cast, "to=type"},
     {"Concat", 4, 1, SN__ONNX_VARIADIC, import_concat, "axis"},
     {"ConstantOfShape", 9, 1, 1, import_constant_of_shape, "value", SN__BIT(0)},
     {"DepthToSpace", 1, 1, 1, import_block, "blocksize", .code = true},
     {"DepthToSpace", 11, 1, 1, import_block, "blocksize mode=DCR|CRD", .code = true},
+    {"DequantizePacked", 29, 1, 1, import_gguf, "output_dtype=type shape format=" SN__GGUF_FORMATS},
     {"Expand", 8, 2, 2, import_expand, "", SN__BIT(1)},
     {"EyeLike", 9, 1, 1, import_eye_like, "dtype=type k"},
     {"Flatten", 1, 1, 1, import_flatten, "axis"},
+    {"Pack", 29, 1, 1, import_codes, "axis bits group_size output_type=type radix"},
     {"Pad", 2, 1, 1, import_pad, "mode=constant|reflect|edge pads value"},
     {"Pad", 11, 2, 3, import_pad, "mode=constant|reflect|edge", SN__BIT(1)},
     {"Pad", 18, 2, 4, import_pad, "mode=constant|reflect|edge", SN__BIT(1) | SN__BIT(3)},
@@ -214,6 +252,7 @@ const sn__onnx_op sn__onnx_movement_ops[] = {
     {"Slice", 1, 1, 1, import_slice, "axes ends starts"},
     {"Slice", 10, 3, 5, import_slice, "", SN__BIT(1) | SN__BIT(2) | SN__BIT(3) | SN__BIT(4)},
     {"SpaceToDepth", 1, 1, 1, import_block, "blocksize"},
+    {"SpaceToDepth", 28, 1, 1, import_block, "blocksize mode=DCR|CRD"},
     {"Split", 2, 1, 1, import_split, "axis split"},
     {"Split", 13, 1, 2, import_split, "axis", SN__BIT(1)},
     {"Split", 18, 1, 2, import_split, "axis num_outputs", SN__BIT(1)},
@@ -222,6 +261,7 @@ const sn__onnx_op sn__onnx_movement_ops[] = {
     {"Tile", 6, 2, 2, import_tile, "", SN__BIT(1)},
     {"Transpose", 1, 1, 1, import_transpose, "perm"},
     {"Trilu", 14, 1, 2, import_trilu, "upper", SN__BIT(1)},
+    {"Unpack", 29, 2, 2, import_codes, "axis bits group_size radix", SN__BIT(1)},
     {"Unsqueeze", 1, 1, 1, import_unsqueeze, "axes"},
     {"Unsqueeze", 13, 2, 2, import_unsqueeze, "", SN__BIT(1)},
     {0},

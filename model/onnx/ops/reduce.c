@@ -18,14 +18,23 @@ static void import_index_reduce(sn__import *node) {
       sn_index_reduce(node->scope, (sn_index_reduce_op)node->row->code, node->in[0], axes, &options);
 }
 
-static void import_cumsum(sn__import *node) {
-  sn_cumsum_options options = {.size = sizeof options,
-                               .exclusive = sn__attr_int(node, "exclusive", 0) != 0,
-                               .reverse = sn__attr_int(node, "reverse", 0) != 0};
+static void import_scan(sn__import *node) {
   sn_axes axes = sn__import_axes(node, "axis", 1);
   if (axes.count != 1)
     sn__import_reject(node, SN_ERROR_SHAPE, "axis should be one number and is %d", axes.count);
-  node->out[0] = sn_cumsum(node->scope, node->in[0], axes.axes[0], &options);
+  sn__cumsum_params params = {.kind = (sn__scan_kind)node->row->code,
+                              .axis = axes.axes[0],
+                              .exclusive = sn__attr_int(node, "exclusive", 0) != 0,
+                              .reverse = sn__attr_int(node, "reverse", 0) != 0};
+  node->out[0] = sn__submit(node->scope, &sn__cumsum_class, &params, sizeof params, node->in, 1);
+}
+
+static void import_log_cumsum_exp(sn__import *node) {
+  node->out[0] = sn_log_cumsum_exp(node->scope, node->in[0], sn__attr_small(node, "axis", 0), NULL);
+}
+
+static void import_determinant(sn__import *node) {
+  node->out[0] = sn_determinant(node->scope, node->in[0]);
 }
 
 /* The axes became an input at opset `moved`. */
@@ -40,7 +49,10 @@ const sn__onnx_op sn__onnx_reduce_ops[] = {
     {"ArgMax", 12, 1, 1, import_index_reduce, "axis keepdims select_last_index", .code = SN_INDEX_MAX},
     {"ArgMin", 1, 1, 1, import_index_reduce, "axis keepdims", .code = SN_INDEX_MIN},
     {"ArgMin", 12, 1, 1, import_index_reduce, "axis keepdims select_last_index", .code = SN_INDEX_MIN},
-    {"CumSum", 11, 2, 2, import_cumsum, "exclusive reverse", SN__BIT(1)},
+    {"CumProd", 26, 2, 2, import_scan, "exclusive reverse", SN__BIT(1), SN__SCAN_PRODUCT},
+    {"CumSum", 11, 2, 2, import_scan, "exclusive reverse", SN__BIT(1), SN__SCAN_SUM},
+    {"Det", 11, 1, 1, import_determinant, ""},
+    {"LogCumSumExp", 29, 1, 1, import_log_cumsum_exp, "axis"},
     REDUCE("ReduceL1", SN_REDUCE_L1, 18),
     REDUCE("ReduceL2", SN_REDUCE_L2, 18),
     REDUCE("ReduceLogSum", SN_REDUCE_LOG_SUM, 18),

@@ -18,15 +18,17 @@ static void read_list(sn__import *node, const char *name, int64_t *values, int e
 }
 
 sn_window sn__import_window(sn__import *node) {
-  sn_window window = {0};
   int rank = sn__rank_of(node->in[0]) - 2;
-  if (rank < 1 || rank > SN_MAX_WINDOW_RANK) {
-    const sn_shape x = sn_tensor_shape(node->in[0]);
-    sn__import_reject(node, rank < 1 ? SN_ERROR_SHAPE : SN_ERROR_UNSUPPORTED,
-                      "the input needs a batch, channels and 1 to 3 spatial axes, but is %s",
-                      sn__shape_text(&x).text);
-    return window;
-  }
+  if (rank >= 1 && rank <= SN_MAX_WINDOW_RANK) return sn__import_window_of_rank(node, rank);
+  const sn_shape x = sn_tensor_shape(node->in[0]);
+  sn__import_reject(node, rank < 1 ? SN_ERROR_SHAPE : SN_ERROR_UNSUPPORTED,
+                    "the input needs a batch, channels and 1 to 3 spatial axes, but is %s",
+                    sn__shape_text(&x).text);
+  return (sn_window){0};
+}
+
+sn_window sn__import_window_of_rank(sn__import *node, int rank) {
+  sn_window window = {0};
   int64_t pads[2 * SN_MAX_WINDOW_RANK] = {0};
   read_list(node, "kernel_shape", window.kernel, rank, 1);
   read_list(node, "strides", window.strides, rank, 1);
@@ -39,4 +41,16 @@ sn_window sn__import_window(sn__import *node) {
   int choice = sn__attr_choice(node, "auto_pad", SN__AUTO_PADS);
   window.auto_pad = choice > SN_AUTO_PAD_VALID ? SN_AUTO_PAD_NONE : (sn_auto_pad)choice;
   return window;
+}
+
+sn_tensor *sn__import_channels_last(sn__import *node, sn_tensor *x) {
+  sn_axes perm = {.count = sn__rank_of(node->in[0])};
+  for (int i = 1; i < perm.count; i++) perm.axes[i] = i + 1 < perm.count ? i + 1 : 1;
+  return sn_transpose(node->scope, x, perm);
+}
+
+sn_tensor *sn__import_channels_first(sn__import *node, sn_tensor *x) {
+  sn_axes perm = {.count = sn__rank_of(node->in[0])};
+  for (int i = 1; i < perm.count; i++) perm.axes[i] = i > 1 ? i - 1 : perm.count - 1;
+  return sn_transpose(node->scope, x, perm);
 }

@@ -1,2 +1,2 @@
-suites += {'index': files('gather.c', 'one_hot.c', 'onnx.c', 'scatter.c')}
+suites += {'index': files('gather.c', 'one_hot.c', 'onnx.c', 'reverse.c', 'scatter.c', 'unique.c')}
 reference_sources += files('../../reference/index.c')

@@ -112,5 +112,19 @@ TEST(bad_scatters_are_explained) {
   expect_error(scatter_row(x, 0, x, SN_SCATTER_SET), SN_ERROR_SHAPE, "updates should be 3, and is 2x3");
   expect_error(scatter_row(x, 0, array_ramp(SN_F16, row.shape), SN_SCATTER_ADD), SN_ERROR_TYPE,
                "updates is f16");
-  expect_error(scatter_row(x, 0, row, (sn_scatter_op)5), SN_ERROR_ARGUMENT, "5 is not");
+  expect_error(scatter_row(x, 0, row, (sn_scatter_op)6), SN_ERROR_ARGUMENT, "6 is not");
+}
+
+TEST(a_mean_includes_the_element_and_rounds_integers_down_without_overflow) {
+  sn_scope *s = test_scope();
+  sn_tensor *places = put(ARRAY(SN_I64, SN_SHAPE(3), 0, -1, 0));
+  expect_equal(sn_scatter_elements(s, put(ARRAY(SN_F16, SN_SHAPE(3), 60000, 7, 1)), places,
+                                   put(ARRAY(SN_F16, SN_SHAPE(3), 60000, 2, 30000)), 0, SN_SCATTER_MEAN),
+               ARRAY(SN_F16, SN_SHAPE(3), 50000, 7, 1.5));
+  expect_equal(sn_scatter_nd(s, put(ARRAY(SN_I64, SN_SHAPE(3), -0x1p63, 7, -1)),
+                             sn_unsqueeze(s, places, SN_AXES(1)),
+                             put(ARRAY(SN_I64, SN_SHAPE(3), -0x1p63, -2, -0x1p63)), SN_SCATTER_MEAN),
+               ARRAY(SN_I64, SN_SHAPE(3), -0x1p63, 7, -2));
+  sn_tensor *flags = put(array_zeros(SN_BOOL, SN_SHAPE(3)));
+  expect_error(sn_scatter_elements(s, flags, places, flags, 0, SN_SCATTER_MEAN), SN_ERROR_TYPE, "bool");
 }

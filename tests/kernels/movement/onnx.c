@@ -75,3 +75,18 @@ TEST(malformed_movement_nodes_are_explained) {
   expect_error(run_node(13, "Reshape", x, INTS(6, 1, 0), ""), SN_ERROR_SHAPE, "only 2 axes");
   expect_error(run_node(9, "EyeLike", INTS(1), NO_ARRAY, ""), SN_ERROR_SHAPE, "should be a matrix");
 }
+
+TEST(center_crop_pad_puts_an_odd_element_at_the_end) {
+  array x = array_ramp(SN_I32, SN_SHAPE(1, 5));
+  expect_equal(run_node(18, "CenterCropPad", x, INTS(2, 2), ""), ARRAY(SN_I32, SN_SHAPE(2, 2), 1, 2, 0, 0));
+  expect_equal(run_node(18, "CenterCropPad", x, INTS(8), "axes=[-1]"),
+               ARRAY(SN_I32, SN_SHAPE(1, 8), 0, 0, 1, 2, 3, 4, 0, 0));
+  expect_error(run_node(18, "CenterCropPad", x, INTS(2), "axes=[2]"), SN_ERROR_ARGUMENT, "axis 2");
+}
+
+TEST(split_counts_an_unnamed_last_output) {
+  onnx_graph *g = onnx_begin(13);
+  onnx_input(g, "x", array_ramp(SN_F32, SN_SHAPE(6)));
+  onnx_node(g, "Split", "x", "a,b,", "");
+  expect_equal(onnx_run(g, "b")[0], ARRAY(SN_F32, SN_SHAPE(2), 2, 3));
+}

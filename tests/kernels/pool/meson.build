@@ -1,2 +1,2 @@
-suites += {'pool': files('depthwise.c', 'global.c', 'onnx.c', 'pool.c')}
+suites += {'pool': files('col2im.c', 'deformable.c', 'depthwise.c', 'global.c', 'onnx.c', 'pool.c')}
 reference_sources += files('../../reference/pool.c')

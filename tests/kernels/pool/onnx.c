@@ -98,3 +98,46 @@ TEST_EACH_ISA(pools_keep_their_results_when_a_model_is_rewritten) {
   sn_tensor **rewritten = onnx_run(graph, "y,z,indices");
   for (int i = 0; i < 3; i++) expect_close(rewritten[i], get(plain[i]), 1e-5, 1e-5);
 }
+
+TEST(an_empty_auto_pad_is_none) {
+  onnx_graph *g = onnx_begin(12);
+  onnx_input(g, "x", ARRAY(SN_F32, SN_SHAPE(1, 1, 3), 1, 3, 2));
+  onnx_node(g, "MaxPool", "x", "y", "kernel_shape=[2] pads=[1,0] auto_pad=''");
+  expect_equal(onnx_run(g, "y")[0], ARRAY(SN_F32, SN_SHAPE(1, 1, 3), 1, 3, 3));
+}
+
+TEST(max_unpool_puts_each_maximum_back) {
+  onnx_graph *g = onnx_begin(12);
+  onnx_input(g, "x", ARRAY(SN_F32, SN_SHAPE(1, 2, 5), 1, 3, 2, -1, 9, 5, 4, 6, 7, 9));
+  onnx_constant(g, "shape", ARRAY(SN_I64, SN_SHAPE(3), 1, 2, 5));
+  onnx_node(g, "MaxPool", "x", "m,i", "kernel_shape=[2] strides=[2]");
+  onnx_node(g, "MaxUnpool", "m,i,shape", "y", "kernel_shape=[2] strides=[2]");
+  onnx_node(g, "MaxUnpool", "m,i", "z", "kernel_shape=[2] strides=[2]");
+  expect_equal(onnx_run(g, "y")[0], ARRAY(SN_F32, SN_SHAPE(1, 2, 5), 0, 3, 2, 0, 0, 5, 0, 0, 7, 0));
+  expect_error(onnx_run(g, "z")[0], SN_ERROR_RANGE, "index 8");
+}
+
+static sn_tensor *pool_regions(array rois) {
+  onnx_graph *g = onnx_begin(22);
+  onnx_input(g, "x", array_ramp(SN_F32, SN_SHAPE(2, 2, 3, 4)));
+  onnx_input(g, "rois", rois);
+  onnx_node(g, "MaxRoiPool", "x,rois", "y", "pooled_shape=[2,2] spatial_scale=0.5");
+  return onnx_run(g, "y")[0];
+}
+
+TEST_EACH_ISA(max_roi_pool_rounds_its_regions_and_gives_zero_off_the_image) {
+  expect_equal(pool_regions(ARRAY(SN_F32, SN_SHAPE(2, 5), 0, 0, 0, 5, 4, 1, 4, 2, 1e30, 2)),
+               ARRAY(SN_F32, SN_SHAPE(2, 2, 2, 2), 5, 7, 9, 11, 17, 19, 21, 23, 31, 0, 31, 0, 43, 0, 43, 0));
+  expect_error(pool_regions(ARRAY(SN_F32, SN_SHAPE(1, 5), 2, 0, 0, 1, 1)), SN_ERROR_RANGE, "image 2");
+}
+
+TEST(global_lp_pool_takes_any_power) {
+  static const char *const powers[] = {"p=1", "", "p=3"};
+  const double norms[] = {12e13, 7.0710678e13, 6e13};
+  for (int i = 0; i < 3; i++) {
+    onnx_graph *g = onnx_begin(22);
+    onnx_input(g, "x", ARRAY(SN_F32, SN_SHAPE(1, 1, 3), 3e13, -4e13, 5e13));
+    onnx_node(g, "GlobalLpPool", "x", "y", powers[i]);
+    expect_close(onnx_run(g, "y")[0], ARRAY(SN_F32, SN_SHAPE(1, 1, 1), norms[i]), 1e-6, 0);
+  }
+}

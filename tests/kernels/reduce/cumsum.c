@@ -26,3 +26,30 @@ TEST(cumsum_refuses_scalars_and_bool) {
   expect_error(sn_cumsum(test_scope(), put(array_zeros(SN_BOOL, SN_SHAPE(2))), 0, NULL), SN_ERROR_TYPE,
                "bool");
 }
+
+TEST(a_long_axis_carries_its_totals_from_stage_to_stage) {
+  const sn_shape shapes[] = {SN_SHAPE(1, 250001), SN_SHAPE(2, 400, 300)};
+  for (int i = 0; i < 2; i++) {
+    array x = small_values(i ? SN_F32 : SN_I64, shapes[i]);
+    sn_cumsum_options options = {.size = sizeof options, .exclusive = i, .reverse = !i};
+    expect_equal(sn_cumsum(test_scope(), put(x), 1, &options), reference_cumsum(x, 1, i, !i));
+  }
+}
+
+TEST(cumprod_starts_from_one_and_wraps) {
+  sn_tensor *x = put(ARRAY(SN_F32, SN_SHAPE(3, 2), 2, 0.5, 3, -1, 4, 0));
+  expect_equal(
+      sn_cumprod(test_scope(), x, 0, SN_OPTIONS(sn_cumsum_options, .exclusive = true, .reverse = true)),
+      ARRAY(SN_F32, SN_SHAPE(3, 2), 12, 0, 4, 0, 1, 1));
+  expect_equal(sn_cumprod(test_scope(), put(ARRAY(SN_I8, SN_SHAPE(3), -5, 20, 2)), 0, NULL),
+               ARRAY(SN_I8, SN_SHAPE(3), -5, -100, 56));
+}
+
+TEST(log_cumsum_exp_does_not_overflow) {
+  array x =
+      ARRAY(SN_F64, SN_SHAPE(9), -INFINITY, -2000, -2000, 2000, 2000 + log(3), INFINITY, INFINITY, NAN, 0);
+  expect_close(sn_log_cumsum_exp(test_scope(), put(x), 0, NULL),
+               ARRAY(SN_F64, SN_SHAPE(9), -INFINITY, -2000, -2000 + log(2), 2000, 2000 + log(4), INFINITY,
+                     INFINITY, NAN, NAN),
+               1e-15, 0);
+}
