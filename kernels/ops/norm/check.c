@@ -12,6 +12,10 @@ bool sn__check_norm(sn__op *op, float epsilon, sn_activation activation) {
       return sn__reject(op, SN_ERROR_SHAPE, "x is %s but the residual is %s", sn__shape_text(&x->shape).text,
                         sn__shape_text(&residual->shape).text);
   }
+  return sn__check_norm_settings(op, epsilon, activation);
+}
+
+bool sn__check_norm_settings(sn__op *op, float epsilon, sn_activation activation) {
   if (!(epsilon >= 0))
     return sn__reject(op, SN_ERROR_ARGUMENT, "epsilon should be 0 or more and is %g", epsilon);
   const char *fault = sn__activation_fault(activation);

@@ -76,6 +76,9 @@ static inline float sn__epsilon_or(float epsilon, float fallback) {
  * `epsilon` and the activation. */
 bool sn__check_norm(sn__op *op, float epsilon, sn_activation activation);
 
+/* Only the last two of those. */
+bool sn__check_norm_settings(sn__op *op, float epsilon, sn_activation activation);
+
 /* Refuses, in the scope, a value that is no layout. */
 bool sn__check_layout(sn_scope *scope, const char *op_name, sn_layout layout);
 

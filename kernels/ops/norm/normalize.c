@@ -5,14 +5,19 @@
 #include <math.h>
 #include <sennet/ops/cast.h>
 
-/* Checks the op, and returns x as f32. */
+static sn_dtype wide_type(const sn__op *op) {
+  return op->in[0].given == SN_F64 ? SN_F64 : SN_F32;
+}
+
+/* Checks the op, and returns x as f32 or f64. */
 static sn_tensor *begin(sn__op *op, sn_scope *scope, sn_tensor *x) {
   const sn__normalize_params *p = op->params;
   uint32_t axes;
-  if (!sn__check_norm(op, p->epsilon, p->activation) ||
+  if (!sn__op_expect_type(op, 0, "x", SN__FLOATS) ||
+      !sn__check_norm_settings(op, p->epsilon, p->activation) ||
       !sn__reduced_axes(op, &(sn__reduce_params){.axes = p->axes}, op->in[0].shape.rank, &axes))
     return NULL;
-  return op->in[0].given == SN_F32 ? x : sn_cast(scope, x, SN_F32);
+  return op->in[0].given == wide_type(op) ? x : sn_cast(scope, x, SN_F32);
 }
 
 /* The op's result: x / (divisor + epsilon), or 0 where that is a division by 0. */
@@ -22,11 +27,11 @@ static sn_tensor *finish(const sn__op *op, sn_scope *scope, sn_tensor *x, sn_ten
     divisor = sn_binary_scalar(scope, SN_BINARY_ADD, divisor, p->epsilon);
   } else {
     sn_tensor *is_zero = sn_binary_scalar(scope, SN_BINARY_EQUAL, divisor, 0);
-    divisor = sn_where(scope, is_zero, sn_scalar(scope, SN_F32, INFINITY), divisor);
+    divisor = sn_where(scope, is_zero, sn_scalar(scope, wide_type(op), INFINITY), divisor);
   }
   sn_tensor *y = sn_div(scope, x, divisor);
   if (p->activation.op != SN_UNARY_IDENTITY) y = sn_activate(scope, y, p->activation);
-  return op->in[0].given == SN_F32 ? y : sn_cast(scope, y, op->in[0].given);
+  return op->in[0].given == wide_type(op) ? y : sn_cast(scope, y, op->in[0].given);
 }
 
 static bool expand_lp(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, sn_tensor **outputs) {

@@ -65,16 +65,14 @@ static bool read_mask(sn__op *op, sn__attention *s, int which) {
   const sn_shape *mask = &op->in[MASK + which].shape;
   if (!op->in[MASK + which].dtype) return true;
   if (!sn__op_expect_type(op, MASK + which, "the mask", SN__SINGLES | SN__TYPE(SN_BOOL))) return false;
-  /* Where the operands are plain batches of matrices, a mask's third axis from the end is the batch. */
-  sn_shape shape = *mask, scores = SN_SHAPE(s->batch, s->heads, s->queries, s->keys);
-  if (p->has_no_heads && shape.rank == 3) shape = SN_SHAPE(shape.dims[0], 1, shape.dims[1], shape.dims[2]);
-  if (which == 0 && p->mask_may_be_short && shape.rank > 0 && shape.dims[shape.rank - 1] < s->keys)
-    scores.dims[3] = s->unmasked_keys = shape.dims[shape.rank - 1];
-  if (!sn__broadcasts_to(&shape, &scores))
+  sn_shape scores = SN_SHAPE(s->batch, s->heads, s->queries, s->keys);
+  if (which == 0 && p->mask_may_be_short && mask->rank > 0 && mask->dims[mask->rank - 1] < s->keys)
+    scores.dims[3] = s->unmasked_keys = mask->dims[mask->rank - 1];
+  if (!sn__broadcasts_to(mask, &scores))
     return sn__reject(op, SN_ERROR_SHAPE, "the mask is %s, which does not broadcast to the scores, %s",
                       sn__shape_text(mask).text, sn__shape_text(&scores).text);
   int64_t strides[SN_MAX_RANK];
-  sn__broadcast_strides(&shape, &scores, strides);
+  sn__broadcast_strides(mask, &scores, strides);
   for (int role = 0; role < SN__HEAD_AXES; role++) s->masks[which].strides[role] = strides[role];
   return true;
 }
@@ -82,7 +80,7 @@ static bool read_mask(sn__op *op, sn__attention *s, int which) {
 static bool check_rules(sn__op *op, sn__attention *s) {
   const sn__attention_params *p = op->params;
   const sn__operand *sinks = &op->in[SN__ATTENTION_SINKS], *new_keys = &op->in[SN__ATTENTION_NEW_KEYS];
-  s->has_starts = p->lengths_may_have_starts && op->in[SN__ATTENTION_LENGTHS].count == 2 * s->batch;
+  s->has_starts = p->lengths_are_mask_index && op->in[SN__ATTENTION_LENGTHS].count == 2 * s->batch;
   if (!sn__expect_batch_of_integers(op, SN__ATTENTION_LENGTHS, "the list of lengths",
                                     s->has_starts ? 2 * s->batch : s->batch) ||
       !sn__op_expect_type(op, SN__ATTENTION_SINKS, "the list of sinks", SN__SINGLES))

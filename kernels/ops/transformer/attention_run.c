@@ -75,6 +75,10 @@ static bool find_length(unit *u) {
     const int64_t start = sn__integer_at(&op->in[SN__ATTENTION_LENGTHS], lengths, u->s->batch + u->batch);
     u->start = sn__min(sn__max(start, 0), u->length);
   }
+  if (u->params->lengths_are_mask_index && u->start >= u->length) {
+    u->start = 0;
+    u->length = u->s->keys;
+  }
   const sn_shape *new_keys = &op->in[SN__ATTENTION_NEW_KEYS].shape;
   switch (place) {
   case SN__QUERIES_LAST: u->first_place = u->length - u->s->queries; break;

@@ -9,7 +9,7 @@ static bool check_layout(sn__op *op, const sn__head_layout *layout) {
   return sn__reject(op, SN_ERROR_ARGUMENT, "the layout is not one that it knows");
 }
 
-static sn__heads by_role(const sn_shape *shape, const sn__head_layout *layout) {
+sn__heads sn__heads_of(const sn_shape *shape, const sn__head_layout *layout) {
   int64_t strides[SN_MAX_RANK];
   sn__shape_strides(shape, strides);
   sn__heads heads;
@@ -34,7 +34,7 @@ bool sn__read_heads(sn__op *op, int index, const char *name, const sn__head_layo
                         shape.dims[2], name, layout->parts);
     shape = SN_SHAPE(shape.dims[0], shape.dims[1], layout->parts, shape.dims[2] / layout->parts);
   }
-  *heads = by_role(&shape, layout);
+  *heads = sn__heads_of(&shape, layout);
   return true;
 }
 
@@ -44,7 +44,7 @@ bool sn__declare_heads(sn__op *op, int index, sn_dtype dtype, const sn__head_lay
   sn_shape shape = {SN__HEAD_AXES};
   for (int role = 0; role < SN__HEAD_AXES; role++) shape.dims[layout->axes[role]] = heads->dims[role];
   if (!sn__op_output(op, index, dtype, shape)) return false;
-  *heads = by_role(&shape, layout);
+  *heads = sn__heads_of(&shape, layout);
   if (!layout->parts) return true;
   return sn__op_output(op, index, dtype,
                        SN_SHAPE(shape.dims[0], shape.dims[1], shape.dims[2] * shape.dims[3]));

@@ -9,6 +9,9 @@ typedef struct sn__heads {
   int64_t dims[SN__HEAD_AXES], strides[SN__HEAD_AXES];
 } sn__heads;
 
+/* For a dense tensor of four axes, in a valid layout. */
+sn__heads sn__heads_of(const sn_shape *shape, const sn__head_layout *layout);
+
 /* Checks input `index`, which messages call `name`, against a layout. */
 bool sn__read_heads(sn__op *op, int index, const char *name, const sn__head_layout *layout, sn__heads *heads);
 

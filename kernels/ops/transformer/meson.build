@@ -1,2 +1,11 @@
-sources += files('attention.c', 'attention_run.c', 'cache.c', 'heads.c', 'present.c', 'rotary.c')
-vector_sources += files('../../simd/attention.c', '../../simd/rotary.c')
+sources += files(
+  'attention.c',
+  'attention_run.c',
+  'cache.c',
+  'experts.c',
+  'heads.c',
+  'linear_attention.c',
+  'present.c',
+  'rotary.c',
+)
+vector_sources += files('../../simd/attention.c', '../../simd/linear_attention.c', '../../simd/rotary.c')

@@ -75,8 +75,9 @@ typedef struct sn__attention_params {
     float fill; /* the score of a hidden key */
   } masks[SN__ATTENTION_MASKS];
   bool mask_may_be_short; /* the keys past the end of the first mask are hidden, even if it has only one */
-  bool lengths_may_have_starts; /* a second number for each batch, after all the lengths: its first key */
-  bool has_no_heads;            /* a mask of 3 axes is [batch, queries, keys] */
+  /* As ONNX Runtime's mask_index has it: the lengths may be followed by each batch's first key, and where
+   * that leaves no key, all of them count. */
+  bool lengths_are_mask_index;
   /* The window: how many keys a query sees on each side of its own place, or -1 for all. So the causal rule
    * is an `after` of 0. */
   int64_t before, after;
@@ -142,5 +143,29 @@ typedef struct sn__present_params {
 } sn__present_params;
 
 extern const sn__op_class sn__present_class;
+
+/* ONNX's LinearAttention, whose rule follows from which of the decay and beta it has. The results are the
+ * output, the last state, and with three, each token's state. */
+enum {
+  SN__LINEAR_ATTENTION_Q,
+  SN__LINEAR_ATTENTION_K,
+  SN__LINEAR_ATTENTION_V,
+  SN__LINEAR_ATTENTION_PAST,
+  SN__LINEAR_ATTENTION_DECAY,
+  SN__LINEAR_ATTENTION_BETA,
+  SN__LINEAR_ATTENTION_INPUTS
+};
+
+typedef struct sn__linear_attention_params {
+  int64_t q_heads, k_heads, v_heads;
+  float scale; /* 0 for the default */
+} sn__linear_attention_params;
+
+extern const sn__op_class sn__linear_attention_class;
+
+/* ONNX's GroupedMatMul. The parameter is a bool: whether each expert's weights are transposed. */
+enum { SN__EXPERTS_X, SN__EXPERTS_WEIGHTS, SN__EXPERTS_CHOICES, SN__EXPERTS_BIAS, SN__EXPERTS_INPUTS };
+
+extern const sn__op_class sn__experts_class;
 
 #endif

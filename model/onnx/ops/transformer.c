@@ -33,13 +33,18 @@ typedef struct attention {
   sn_tensor *in[SN__ATTENTION_INPUTS];
 } attention;
 
-/* Output 0 is the result, and the scores go to output `scores` if the node wants that. */
-static void attend(sn__import *node, const attention *a, int scores) {
+static sn_tensor *result_of(sn__import *node, const attention *a) {
+  return sn__submit(node->scope, &sn__attention_class, &a->params, sizeof a->params, a->in,
+                    SN__ATTENTION_INPUTS);
+}
+
+/* Output 0 is the result, and output 3 the scores. */
+static void attend(sn__import *node, const attention *a) {
   sn_tensor *results[2] = {0};
   sn__submit_many(node->scope, &sn__attention_class, &a->params, sizeof a->params, a->in,
-                  SN__ATTENTION_INPUTS, results, sn__import_wants(node, scores) ? 2 : 1);
+                  SN__ATTENTION_INPUTS, results, sn__import_wants(node, 3) ? 2 : 1);
   node->out[0] = results[0];
-  if (results[1]) node->out[scores] = results[1];
+  node->out[3] = results[1];
 }
 
 /* Puts the attention's keys and values after their pasts, which may be NULL, and has it read the results. */
@@ -92,7 +97,7 @@ static void import_attention(sn__import *node) {
   else
     a.params.scores = (sn__scores_stage)mode;
   make_present(node, &a, in[PAST_KEY], in[PAST_VALUE]);
-  attend(node, &a, 3);
+  attend(node, &a);
   const sn_dtype dtype = sn_tensor_dtype(in[Q]);
   for (int i = 0; i <= 3 && sn_tensor_dtype(in[V]) != dtype; i += 3)
     if (node->out[i]) node->out[i] = sn_cast(node->scope, node->out[i], dtype);
@@ -124,6 +129,57 @@ static void import_gated_unit(sn__import *node) {
   node->out[0] = sn_mul(node->scope, gate, node->in[1]);
 }
 
+#define UPDATE_RULES "gated_delta|gated|delta|linear"
+
+static void import_linear_attention(sn__import *node) {
+  enum { GATED_DELTA, GATED, DELTA, LINEAR };
+  const int rule = sn__attr_choice(node, "update_rule", UPDATE_RULES);
+  const bool decays = rule == GATED_DELTA || rule == GATED, has_beta = rule == GATED_DELTA || rule == DELTA;
+  if (decays == !node->in[SN__LINEAR_ATTENTION_DECAY] || has_beta == !node->in[SN__LINEAR_ATTENTION_BETA])
+    sn__import_reject(node, SN_ERROR_ARGUMENT, "its update_rule takes %s decay and %s beta",
+                      decays ? "a" : "no", has_beta ? "a" : "no");
+  sn__linear_attention_params params = {.q_heads = head_count(node, "q_num_heads"),
+                                        .k_heads = head_count(node, "kv_num_heads"),
+                                        .scale = sn__attr_float(node, "scale", 0)};
+  params.v_heads = sn__attr_int(node, "v_num_heads", 0) ? head_count(node, "v_num_heads") : params.k_heads;
+  sn__submit_many(node->scope, &sn__linear_attention_class, &params, sizeof params, node->in,
+                  SN__LINEAR_ATTENTION_INPUTS, node->out, sn__import_wants(node, 2) ? 3 : 2);
+}
+
+/* The convolution of the past and the input, joined. */
+static void import_causal_conv(sn__import *node) {
+  enum { X, WEIGHTS, BIAS, PAST };
+  sn_scope *scope = node->scope;
+  sn_tensor *const *in = node->in;
+  const sn_shape x = sn_tensor_shape(in[X]), weights = sn_tensor_shape(in[WEIGHTS]);
+  const int64_t dilation = sn__attr_int(node, "dilation", 1);
+  if (x.rank != 3 || weights.rank != 3 || weights.dims[2] < 1 || dilation < 1 ||
+      sn__attr_int(node, "ndim", 1) != 1) {
+    sn__import_reject(node, SN_ERROR_SHAPE,
+                      "it needs an input and weights of 3 axes, and a dilation of 1 or more");
+    return;
+  }
+  const sn_shape state = SN_SHAPE(x.dims[0], x.dims[1], sn__size_mul(weights.dims[2] - 1, dilation));
+  sn_tensor *past = in[PAST] ? in[PAST] : sn_fill(scope, sn_tensor_dtype(in[X]), state, 0);
+  const sn_shape given = in[PAST] ? sn_tensor_shape(in[PAST]) : state;
+  if (!sn__shape_equal(&given, &state))
+    sn__import_reject(node, SN_ERROR_SHAPE, "past_state is %s, and should be %s", sn__shape_text(&given).text,
+                      sn__shape_text(&state).text);
+  sn_tensor *joined = sn_concat(scope, (sn_tensor *[]){past, in[X]}, 2, 2);
+  sn_conv_options options = {.size = sizeof options, .groups = x.dims[1]};
+  if (sn__attr_choice(node, "activation", "none|silu|swish"))
+    options.activation = (sn_activation){SN_UNARY_SWISH, 1};
+  const sn_window window = {.dilations = {dilation}};
+  node->out[0] = sn_shape_count(x) ? sn_conv(scope, joined, in[WEIGHTS], in[BIAS], &window, &options) : in[X];
+  node->out[1] = sn_slice(scope, joined, 2, x.dims[2], INT64_MAX);
+}
+
+static void import_grouped_matmul(sn__import *node) {
+  const bool is_transposed = sn__attr_int(node, "transB", 0) != 0;
+  node->out[0] = sn__submit(node->scope, &sn__experts_class, &is_transposed, sizeof is_transposed, node->in,
+                            SN__EXPERTS_INPUTS);
+}
+
 /* ONNX Runtime's */
 
 static void import_runtime_rotary(sn__import *node) {
@@ -147,6 +203,7 @@ static bool make_group_present(sn__import *node, const sn__present_params *param
   for (size_t i = 0; i < sizeof unsupported / sizeof unsupported[0]; i++)
     if (refuse_input(node, GROUP_UNSUPPORTED + (int)i, unsupported[i])) return false;
   refuse_attribute(node, "sliding_window_cache");
+  refuse_attribute(node, "qk_output");
   sn_tensor *in[SN__PRESENT_INPUTS];
   memcpy(in, node->in, sizeof in);
   if (!in[SN__PRESENT_LAST_PLACES] || !in[SN__PRESENT_TOTAL])
@@ -180,10 +237,9 @@ static void import_group_query_attention(sn__import *node) {
   a.params.after = sn__attr_int(node, "causal", 1) ? 0 : -1;
   a.params.place = SN__QUERIES_AFTER_PAST;
   a.params.zeroed = SN__ZERO_HIDDEN_ROWS;
-  a.params.scores = sn__attr_int(node, "qk_output", 0) == 2 ? SN__SCORES_WEIGHED : SN__SCORES_MASKED;
   node->out[1] = present[0];
   node->out[2] = present[1];
-  attend(node, &a, 3);
+  node->out[0] = result_of(node, &a);
 }
 
 /* What MultiHeadAttention and Attention share. Their key mask is lengths, or else integers whose 0 adds a
@@ -196,7 +252,7 @@ static attention begin_multi_head(sn__import *node, sn_tensor *key_mask, sn_tens
   a.params.after = sn__attr_int(node, "unidirectional", 0) ? 0 : -1;
   a.params.zeroed = SN__ZERO_HIDDEN_ROWS;
   a.params.scores = SN__SCORES_MASKED;
-  a.params.lengths_may_have_starts = true;
+  a.params.lengths_are_mask_index = true;
   const int rank = sn__rank_of(key_mask);
   if (rank == 1) {
     a.in[SN__ATTENTION_LENGTHS] = key_mask;
@@ -256,7 +312,7 @@ static void import_multi_head_attention(sn__import *node) {
   a.params.operands[K] = a.params.operands[V] = layout_of(node, a.in[K], "num_heads");
   if (in[PAST_KEY]) place_after_past(&a);
   make_present(node, &a, in[PAST_KEY], in[PAST_VALUE]);
-  attend(node, &a, 3);
+  attend(node, &a);
 }
 
 /* The weights and the bias have the columns of q, k and v side by side. */
@@ -292,8 +348,7 @@ static void import_projected_attention(sn__import *node) {
                          sn_unsqueeze(node->scope, a.in[SN__ATTENTION_V], SN_AXES(0))};
     node->out[1] = sn_concat(node->scope, both, 2, 0);
   }
-  node->out[0] =
-      sn__submit(node->scope, &sn__attention_class, &a.params, sizeof a.params, a.in, SN__ATTENTION_INPUTS);
+  node->out[0] = result_of(node, &a);
 }
 
 /* The fused operators are spelt out, and the passes fuse them again in Sennet's own way. */
@@ -388,6 +443,7 @@ static void import_fused_matmul(sn__import *node) {
 
 #define ATTENTION_ATTRIBUTES \
   "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"
+#define LINEAR_ATTRIBUTES "chunk_size kv_num_heads q_num_heads scale update_rule=" UPDATE_RULES
 #define MULTI_HEAD_ATTRIBUTES "mask_filter_value num_heads scale unidirectional"
 #define RUNTIME .domain = SN__ONNX_RUNTIME_DOMAIN
 
@@ -395,7 +451,12 @@ const sn__onnx_op sn__onnx_transformer_ops[] = {
     {"Attention", 23, 3, 6, import_attention, ATTENTION_ATTRIBUTES},
     {"Attention", 24, 3, 7, import_attention, ATTENTION_ATTRIBUTES},
     {"Attention", 25, 3, 7, import_attention, ATTENTION_ATTRIBUTES " left_window_size right_window_size"},
+    {"CausalConvWithState", 27, 2, 4, import_causal_conv, "activation=none|silu|swish"},
+    {"CausalConvWithState", 29, 2, 4, import_causal_conv, "activation=none|silu|swish dilation"},
     {"GeGLU", 29, 2, 2, import_gated_unit, "approximate=none|tanh", .code = SN_UNARY_GELU},
+    {"GroupedMatMul", 29, 3, 4, import_grouped_matmul, "transB"},
+    {"LinearAttention", 27, 3, 6, import_linear_attention, LINEAR_ATTRIBUTES},
+    {"LinearAttention", 29, 3, 6, import_linear_attention, LINEAR_ATTRIBUTES " v_num_heads"},
     {"RotaryEmbedding", 23, 3, 4, import_rotary, "interleaved num_heads rotary_embedding_dim"},
     {"SwiGLU", 28, 2, 2, import_gated_unit, "alpha", .code = SN_UNARY_SWISH},
     {"TensorScatter", 24, 2, 3, import_tensor_scatter, "axis mode=linear|circular"},
@@ -404,6 +465,7 @@ const sn__onnx_op sn__onnx_transformer_ops[] = {
      MULTI_HEAD_ATTRIBUTES " do_rotary past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim",
      RUNTIME},
     {"BiasGelu", 1, 2, 2, import_biased_gelu, "", .code = SN_UNARY_GELU, RUNTIME},
+    {"CausalConvWithState", 1, 2, 4, import_causal_conv, "activation=none|silu|swish dilation ndim", RUNTIME},
     {"FastGelu", 1, 1, 2, import_biased_gelu, "", .code = SN_UNARY_GELU_TANH, RUNTIME},
     {"FusedConv", 1, 2, 4, import_fused_conv,
      SN__WINDOW_ATTRIBUTES " group activation_params activation=" ACTIVATIONS, RUNTIME},
@@ -417,6 +479,7 @@ const sn__onnx_op sn__onnx_transformer_ops[] = {
      "smooth_softmax "
      "softcap sliding_window_cache k_quant_type=NONE v_quant_type=NONE kv_cache_bit_width qk_norm_epsilon",
      RUNTIME},
+    {"LinearAttention", 1, 3, 6, import_linear_attention, LINEAR_ATTRIBUTES, RUNTIME},
     {"MultiHeadAttention", 1, 1, 10, import_multi_head_attention, MULTI_HEAD_ATTRIBUTES, RUNTIME},
     {"QuickGelu", 1, 1, 1, import_quick_gelu, "alpha", RUNTIME},
     {"RotaryEmbedding", 1, 4, 4, import_runtime_rotary,
