@@ -1,5 +1,6 @@
 /* Moves what precedes a channels-last 1x1 convolution into it: the product of squeeze-and-excite, or the
- * batch norm and relu that dense and pre-activated networks put first. */
+ * batch norm and relu that dense and pre-activated networks put first. A convolution along one axis
+ * takes the leaky relu that vocoders put first. */
 #include "kernels/ops/conv/conv.h"
 #include "kernels/simd/activation.h"
 #include "model/passes/match.h"
@@ -44,7 +45,26 @@ static bool absorb(sn__graph *graph, prologue *p) {
   return !scope->failure;
 }
 
+/* It changes no bit. Several convolutions often share the one leaky relu, and each takes it. */
+static void take_leak(sn__graph *graph, const sn__node *node) {
+  if (node->op->cls != &sn__conv_class || node->op->input_count != SN__CONV_INPUTS) return;
+  sn__conv_params params = *(const sn__conv_params *)node->op->params;
+  const sn_tensor *x = node->in[SN__CONV_X], *w = node->in[SN__CONV_W];
+  if (x->dtype != SN_F32 || x->shape.rank != 3 || params.groups != 1 || params.weight_layout != SN_OIHW ||
+      w->shape.dims[2] == 1 || params.input_activation.op != SN_UNARY_IDENTITY)
+    return;
+  const sn__node *leak = sn__producer(graph, x, NULL);
+  if (!leak || !sn__op_as_activation(leak->op, &params.input_activation) ||
+      !sn__is_gentle_leak(params.input_activation) || sn__needs_denormals(params.input_activation))
+    return;
+  sn_tensor *in[SN__CONV_INPUTS];
+  memcpy(in, node->in, sizeof in);
+  in[SN__CONV_X] = leak->in[0];
+  sn__graph_replace(graph, node->out[0], sn__graph_resubmit(graph, node, &params, in));
+}
+
 void sn__pass_prologue(sn__graph *graph, sn__node *node) {
+  take_leak(graph, node);
   if (!sn__is_pointwise_conv(node) || sn__must_be_exact(graph, node->out[0])) return;
   const int64_t *y = node->out[0]->shape.dims;
   if (y[3] > MOST_FILTERS_PER_PIXEL * y[1] * y[2]) return;

@@ -361,6 +361,18 @@ TEST(a_prologue_needs_a_clamp_and_a_1x1_kernel) {
   }
 }
 
+TEST(each_convolution_along_a_line_takes_the_leaky_relu_before_it) {
+  for (int steep = 0; steep < 2; steep++) {
+    onnx_graph *g = with_input(SN_SHAPE(1, 3, 20));
+    onnx_constant(g, "w", noise(SN_SHAPE(3, 3, 3)));
+    onnx_node(g, "LeakyRelu", "x", "a", steep ? "alpha=2.0" : "alpha=0.1");
+    onnx_node(g, "Conv", "a,w", "c", "pads=[1,1]");
+    onnx_node(g, "Conv", "a,w", "d", "pads=[2,2] dilations=[2]");
+    onnx_node(g, "Add", "c,d", "y", "");
+    expect_jobs(g, "y", steep ? "leaky_relu conv conv transpose" : "conv conv transpose");
+  }
+}
+
 TEST(a_split_of_channels_is_views_unless_a_part_leaves_the_graph) {
   onnx_graph *g = with_input(SN_SHAPE(2, 5, 24));
   onnx_node(g, "Split", "x", "a,b,c", "axis=2");

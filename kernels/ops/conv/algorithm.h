@@ -28,6 +28,7 @@ struct sn__conv {
   sn__geometry geometry; /* pads may be negative */
   sn__window_fill fill;
   bool scaled;                         /* it has a prologue */
+  float input_slope;                   /* of a leaky relu on x; 1 for none */
   int64_t scale_stride;                /* between the factors of one image and the next */
   int64_t groups, group_in, group_out; /* the last two count one group's channels */
   int64_t out_channels, residual_channels;
@@ -58,6 +59,16 @@ bool sn__conv_plan_depthwise(sn__op *op, sn__conv *conv);
 bool sn__conv_plan_transposed(sn__op *op, sn__conv *conv);
 bool sn__conv_plan_disjoint(sn__op *op, sn__conv *conv);
 bool sn__conv_plan_winograd(sn__op *op, sn__conv *conv, sn__winograd_form form);
+bool sn__conv_plan_toom(sn__op *op, sn__conv *conv, bool transposed);
+
+/* Packs the weights for direct sums, with `folded` taps among the columns. */
+bool sn__conv_pack_direct(sn__op *op, const sn__conv *conv, const sn__gemm_layout *layout, int64_t folded);
+
+/* Applies `input_slope` to a copy of part of x. */
+void sn__conv_activate_input(const sn__conv *conv, float *copy, int64_t count);
+
+/* Whether the Toom-Cook algorithm applies, and pays. */
+bool sn__conv_toom_pays(const sn__conv *conv, bool transposed);
 
 /* Whether a transposed convolution suits sn__conv_plan_disjoint. */
 bool sn__conv_is_disjoint(const sn__conv *conv);

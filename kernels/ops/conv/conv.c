@@ -33,6 +33,12 @@ void sn__conv_finish(const sn__conv *conv, const sn__conv_data *data, int64_t pi
   sn__epilogue_apply(conv->isa, &epilogue, y, data->pitch, pixels, channels.begin, channels.end);
 }
 
+void sn__conv_activate_input(const sn__conv *conv, float *copy, int64_t count) {
+  if (conv->input_slope == 1) return;
+  const sn_activation leaky_relu = {SN_UNARY_LEAKY_RELU, conv->input_slope};
+  sn__activate(sn__activation_kernels_for(conv->isa), leaky_relu, copy, 1, count, count);
+}
+
 static bool read_channels_last(sn__op *op, int index) {
   sn_axes perm = {op->in[index].shape.rank};
   for (int i = 1; i < perm.count; i++) perm.axes[i] = i + 1 < perm.count ? i + 1 : 1;
@@ -96,7 +102,9 @@ static bool plan_algorithm(sn__op *op, sn__conv *conv, bool transposed) {
   drop_idle_axes(&conv->geometry);
   const bool evenly_spaced =
       conv->group_out == 1 || conv->weights.group == conv->group_out * conv->weights.out;
-  if (transposed && !untranspose(conv))
+  const bool spreads = transposed && !untranspose(conv);
+  if (!p->no_winograd && sn__conv_toom_pays(conv, spreads)) return sn__conv_plan_toom(op, conv, spreads);
+  if (spreads)
     return sn__conv_is_disjoint(conv) ? sn__conv_plan_disjoint(op, conv) : sn__conv_plan_transposed(op, conv);
   if (conv->groups > 1 && conv->group_in == 1 && conv->group_out < 8 && evenly_spaced)
     return sn__conv_plan_depthwise(op, conv);

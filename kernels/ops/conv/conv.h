@@ -39,9 +39,15 @@ typedef struct sn__conv_params {
   sn_weight_layout weight_layout;
   sn__window_fill fill;           /* of the window's pads; always zeros when transposed */
   sn_activation activation;       /* the identity if there is a slope */
-  sn_activation input_activation; /* of a prologue: a clamp */
+  sn_activation input_activation; /* see below */
   bool no_winograd;
   int64_t output_padding[SN_MAX_WINDOW_RANK], output_size[SN_MAX_WINDOW_RANK]; /* when transposed */
 } sn__conv_params;
+
+/* The input activation of a prologue is a clamp. Without a prologue, a convolution along one axis, of one
+ * group and not transposed, may have one that passes this test. It is then the greater of x and alpha * x. */
+static inline bool sn__is_gentle_leak(sn_activation activation) {
+  return activation.op == SN_UNARY_LEAKY_RELU && activation.alpha > 0 && activation.alpha <= 1;
+}
 
 #endif

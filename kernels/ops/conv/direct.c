@@ -193,6 +193,7 @@ static void run(const sn__conv *conv, const sn__conv_data *data, const sn__tile 
                      staged);
     else if (d->bands.staged_count)
       sn__band_stage(conv, &d->bands, &band, data->x, channels, 1, staged);
+    sn__conv_activate_input(conv, staged, d->bands.staged_count);
     task.a.data = d->bands.staged_count ? staged : input_in_place(conv, d, &band, data->x) + channels.begin;
 
     /* The units that follow on the same input go in the same call. */
@@ -211,6 +212,19 @@ static void run(const sn__conv *conv, const sn__conv_data *data, const sn__tile 
   }
 }
 
+bool sn__conv_pack_direct(sn__op *op, const sn__conv *conv, const sn__gemm_layout *layout, int64_t folded) {
+  const sn__matrix_weights weights = {.from = conv->weights,
+                                      .layout = *layout,
+                                      .groups = conv->groups,
+                                      .in = conv->group_in,
+                                      .out = conv->group_out,
+                                      .block = conv->group_out,
+                                      .tap_sets = 1,
+                                      .depth_taps = conv->geometry.taps / folded,
+                                      .column_taps = folded};
+  return sn__op_pack(op, SN__CONV_W, &sn__matrix_weights_class, &weights, sizeof weights);
+}
+
 bool sn__conv_plan_direct(sn__op *op, sn__conv *conv) {
   direct *d = sn__op_table(op, 1, sizeof *d);
   if (!d) return false;
@@ -224,7 +238,7 @@ bool sn__conv_plan_direct(sn__op *op, sn__conv *conv) {
   d->layout = sn__gemm_layout_narrowed(d->layout, op->in[SN__CONV_W].fits);
   /* Folding needs bands that are wider than the dilation, so that their input is never staged by tap. */
   d->bands = sn__bands_cut(conv, band_pixels(conv, d, op->threads), d->folds ? 1 : op->threads);
-  if (conv->channel_stride != 1 || conv->scaled || reads_padding(g))
+  if (conv->channel_stride != 1 || conv->scaled || conv->input_slope != 1 || reads_padding(g))
     sn__bands_stage(&d->bands, g, conv->group_in);
 
   int64_t products = d->bands.axes[SN__HEIGHT].outputs * (d->bands.axes[SN__WIDTH].outputs + d->halo);
@@ -235,15 +249,5 @@ bool sn__conv_plan_direct(sn__op *op, sn__conv *conv) {
   conv->plan = d;
   conv->run = run;
   cut_units(op, conv, d);
-  const sn__matrix_weights weights = {.from = conv->weights,
-                                      .layout = d->layout,
-                                      .groups = conv->groups,
-                                      .in = conv->group_in,
-                                      .out = conv->group_out,
-                                      .block = conv->group_out,
-                                      .tap_sets = 1,
-                                      .depth_taps = g->taps / folded,
-                                      .column_taps = folded};
-  return list_rows(op, d) && list_taps(op, conv, d) &&
-         sn__op_pack(op, SN__CONV_W, &sn__matrix_weights_class, &weights, sizeof weights);
+  return list_rows(op, d) && list_taps(op, conv, d) && sn__conv_pack_direct(op, conv, &d->layout, folded);
 }

@@ -81,6 +81,7 @@ bool sn__conv_plan_disjoint(sn__op *op, sn__conv *conv) {
                                       .block = conv->group_out,
                                       .tap_sets = g->taps,
                                       .depth_taps = 1,
-                                      .column_taps = 1};
+                                      .column_taps = 1,
+                                      .set_stride = conv->weights.tap};
   return sn__op_pack(op, SN__CONV_W, &sn__matrix_weights_class, &weights, sizeof weights);
 }

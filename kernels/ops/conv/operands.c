@@ -139,6 +139,16 @@ static bool check_scale(sn__op *op, bool transposed, sn__conv *conv) {
                     sn__shape_text(&scale->shape).text);
 }
 
+static bool check_input_activation(sn__op *op, bool transposed, sn__conv *conv) {
+  const sn_activation activation = ((const sn__conv_params *)op->params)->input_activation;
+  conv->input_slope = 1;
+  if (conv->scaled || activation.op == SN_UNARY_IDENTITY) return true;
+  conv->input_slope = activation.alpha;
+  if (!transposed && conv->groups == 1 && conv->geometry.rank == 1 && sn__is_gentle_leak(activation))
+    return true;
+  return sn__reject(op, SN_ERROR_ARGUMENT, "it cannot apply that activation to its input");
+}
+
 bool sn__conv_check(sn__op *op, bool transposed, sn__conv *conv) {
   const sn__conv_params *p = op->params;
   const sn__geometry *g = &conv->geometry;
@@ -162,5 +172,5 @@ bool sn__conv_check(sn__op *op, bool transposed, sn__conv *conv) {
   conv->image_stride = sn__size_mul(g->in_pixels, planar ? g->channels : conv->pixel_stride);
   conv->channel_stride = planar ? g->in_pixels : 1;
   conv->epilogue_cycles = p->activation.op == SN_UNARY_IDENTITY ? 0 : sn__activation_cycles(p->activation);
-  return check_scale(op, transposed, conv);
+  return check_scale(op, transposed, conv) && check_input_activation(op, transposed, conv);
 }

@@ -158,7 +158,8 @@ static bool pack_weights(sn__op *op, const sn__conv *conv, const transposed *t) 
                                       .block = t->block,
                                       .tap_sets = t->sets,
                                       .depth_taps = 1,
-                                      .column_taps = taps / t->sets};
+                                      .column_taps = taps / t->sets,
+                                      .set_stride = taps / t->sets * w->tap};
   return sn__op_pack(op, SN__CONV_W, &sn__matrix_weights_class, &weights, sizeof weights);
 }
 

@@ -68,7 +68,7 @@ static panel_place place_of(const sn__matrix_weights *m, int64_t unit) {
   const int64_t matrix = unit / panels, column = unit % panels * m->layout.panel;
   const int64_t set = matrix % m->tap_sets, block = matrix / m->tap_sets % blocks;
   const int64_t group = matrix / m->tap_sets / blocks;
-  return (panel_place){.offset = group * m->from.group + set * m->depth_taps * m->column_taps * m->from.tap,
+  return (panel_place){.offset = group * m->from.group + set * m->set_stride,
                        .first_channel = block * m->block,
                        .column = column,
                        .packed = matrix * sn__gemm_packed_count(&m->layout) +

@@ -22,6 +22,7 @@ typedef struct sn__matrix_weights {
   sn__gemm_layout layout;
   int64_t groups, in, out, block;
   int64_t tap_sets, depth_taps, column_taps;
+  int64_t set_stride; /* between the weights of one set and the next */
 } sn__matrix_weights;
 extern const sn__op_class sn__matrix_weights_class;
 

@@ -1,2 +1,2 @@
-suites += {'conv': files('algorithms.c', 'contract.c', 'layer.c', 'onnx.c', 'separable.c')}
+suites += {'conv': files('algorithms.c', 'contract.c', 'layer.c', 'onnx.c', 'separable.c', 'toom.c')}
 reference_sources += files('../../reference/conv.c')

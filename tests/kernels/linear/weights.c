@@ -51,7 +51,7 @@ static use recurrence(sn_recurrent_op op, int64_t gates, int64_t hidden, bool na
                narrows};
 }
 
-enum { USES = 13 };
+enum { USES = 15 };
 
 static use use_at(int index) {
   const use uses[USES] = {
@@ -62,7 +62,9 @@ static use use_at(int index) {
       convolution(&sn__conv_class, SN_SHAPE(1, 2 * 35, -1), SN_SHAPE(2 * 250, 35, 2), 2, 1, true),
       convolution(&sn__conv_class, SN_SHAPE(1, 9, -1), SN_SHAPE(11, 9, 3), 1, 2, false),
       convolution(&sn__conv_class, SN_SHAPE(1, 19, -1), SN_SHAPE(2 * 19, 1, 5), 19, 1, false),
+      convolution(&sn__conv_transpose_class, SN_SHAPE(1, 70, -1), SN_SHAPE(70, 127, 5), 1, 2, true),
       convolution(&sn__conv_transpose_class, SN_SHAPE(1, 70, -1), SN_SHAPE(70, 127, 4), 1, 2, true),
+      convolution(&sn__conv_class, SN_SHAPE(1, 70, -1), SN_SHAPE(123, 70, 7), 1, 1, true),
       convolution(&sn__conv_transpose_class, SN_SHAPE(1, 6, -1), SN_SHAPE(6, 9, 3), 2, 1, false),
       convolution(&sn__conv_transpose_class, SN_SHAPE(1, 19, -1), SN_SHAPE(19, 1, 3), 19, 2, false),
       recurrence(SN_RECURRENT_LSTM, 4, 131, true),
