@@ -1,0 +1,65 @@
+"""Scopes: the ops of one frame or request, with one priority and one future."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+
+from . import _native
+from ._errors import ArgumentError, choose
+from ._future import Future
+
+if TYPE_CHECKING:
+    from ._runtime import Runtime
+
+Priority: TypeAlias = Literal["low", "normal", "high"]
+PRIORITIES = {"low": -1, "normal": 0, "high": 1}
+
+_current: ContextVar[Scope | None] = ContextVar("sennet_scope", default=None)
+
+
+class Scope:
+    """The ops inside `with runtime.scope():` go to it. Leaving the block waits for nothing.
+
+    An exception that leaves the block cancels them. Afterwards, await the scope or use its `future`.
+    """
+
+    def __init__(self, runtime: Runtime, priority: Priority = "normal", label: str | None = None) -> None:
+        self.runtime = runtime
+        self._handle = _native.scope_begin(runtime._own(), choose("priority", priority, PRIORITIES), label)
+        self._future: Future[None] | None = None
+
+    @property
+    def future(self) -> Future[None]:
+        """Done when all of the scope's jobs are. It carries their first failure."""
+        if self._future is None:
+            raise ArgumentError("a scope has no future until its block ends")
+        return self._future
+
+    def __await__(self) -> Generator[Any, None, None]:
+        return self.future.__await__()
+
+    def __enter__(self) -> Self:
+        self._outer = _current.set(self)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        _current.reset(self._outer)
+        self._future = Future(_native.scope_end(self._handle), lambda: None)
+        if kind is not None:
+            self._future.cancel()
+
+
+def open_scope() -> Scope | None:
+    """A task inherits the scope in which it was made, and may outlive it."""
+    scope = _current.get()
+    return scope if scope and scope._future is None else None
+
+
+def scope_for(runtime: Runtime) -> _native.Handle:
+    """The open scope, or else a new one, which ends with its last reference."""
+    scope = open_scope()
+    if scope and scope.runtime is runtime:
+        return scope._handle
+    return _native.scope_begin(runtime._own(), 0, None)
