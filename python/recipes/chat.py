@@ -1,6 +1,6 @@
 """chat.py FOLDER: answers each line of its input, by SmolLM2 in int4.
 
-Needs tokenizers. docs/python.md has the command that exports the folder.
+Needs tokenizers 1.0. docs/python.md has the command that exports the folder.
 """
 
 import json
@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
-from tokenizers.decoders import DecodeStream
 
 import sennet
 
@@ -21,7 +20,7 @@ MAX_TOKENS = 256
 class Chat:
     def __init__(self, folder: Path) -> None:
         self.model = sennet.Runtime().load(folder / "model.onnx")
-        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
         sizes = json.loads((folder / "genai_config.json").read_text())["model"]["decoder"]
         empty = np.zeros((1, sizes["num_key_value_heads"], 0, sizes["head_size"]), np.float32)
         self.past: dict[str, Any] = {port.name: empty for port in self.model.inputs if "past" in port.name}
@@ -39,12 +38,12 @@ class Chat:
     def answer(self, question: str) -> Iterator[str]:
         before = "" if self.seen else "<|im_start|>system\nYou are a helpful assistant."
         turn = f"{before}<|im_end|>\n<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n"
-        ids, stream = self.tokenizer.encode(turn).ids, DecodeStream(skip_special_tokens=True)
+        ids, stream = self.tokenizer.encode(turn).ids, self.tokenizer.decode_stream(skip_special_tokens=True)
         for _ in range(MAX_TOKENS):
             ids = [self.next_token(ids)]
             if ids[0] == self.tokenizer.token_to_id("<|im_end|>"):
                 return
-            yield stream.step(self.tokenizer, ids[0]) or ""
+            yield stream.step(ids[0]) or ""
 
 
 if __name__ == "__main__":

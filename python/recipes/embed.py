@@ -1,6 +1,6 @@
 """embed.py SENTENCE...: prints how alike each two sentences are, by all-MiniLM-L6-v2.
 
-Needs huggingface_hub and tokenizers.
+Needs huggingface_hub and tokenizers 1.0.
 """
 
 import sys
@@ -17,12 +17,11 @@ REPO = "Xenova/all-MiniLM-L6-v2"
 
 
 def embed(sentences: list[str]) -> NDArray[np.float32]:
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPO, "tokenizer.json"))
-    tokenizer.no_padding()
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPO, "tokenizer.json")).compile()
     model = sennet.Runtime().load(hf_hub_download(REPO, "onnx/model.onnx"))
     vectors = []
     # Nothing here waits, so the sentences run side by side, each at its own length.
-    for tokens in tokenizer.encode_batch(sentences):
+    for tokens in tokenizer.encode_batch(sentences, padding=None):
         ids = np.array([tokens.ids])
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         vectors.append(ops.reduce_mean(model(inputs)["last_hidden_state"], 1))

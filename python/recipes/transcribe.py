@@ -1,6 +1,6 @@
 """transcribe.py SPEECH.wav: prints the English in 16-bit audio, by Whisper, 30 seconds at a time.
 
-Needs huggingface_hub and tokenizers.
+Needs huggingface_hub and tokenizers 1.0.
 """
 
 import sys
@@ -66,7 +66,7 @@ if __name__ == "__main__":
     runtime, sound = sennet.Runtime(), read_wav(sys.argv[1])
     encoder = runtime.load(hf_hub_download(REPO, "onnx/encoder_model.onnx"))
     decoder = runtime.load(hf_hub_download(REPO, "onnx/decoder_model_merged.onnx"))
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPO, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPO, "tokenizer.json")).compile()
     *prompt, end = map(tokenizer.token_to_id, [*PROMPT, "<|endoftext|>"])
     for start in range(0, len(sound), WINDOW):
         states = encoder({"input_features": log_mel(sound[start : start + WINDOW])})["last_hidden_state"]
