@@ -1,5 +1,6 @@
 """The command's literals, archives and sounds."""
 
+import ctypes
 import io
 import struct
 import unittest
@@ -126,6 +127,19 @@ class Sounds(Case):
         files = [wav(self.STEREO, width=width) for width in (1, 2, 3, 4)]
         for data in (*files, header[:20] + struct.pack("<H", 3) + header[22:] + floats, unknown_length):
             np.testing.assert_array_equal(self.read(data, ["n", 2]), self.STEREO)
+
+    def test_flac_gives_the_same_values_unless_it_is_cut_off(self):
+        write_mode, flac_of_16_bits = 0x20, 0x170002
+        sndfile = ctypes.CDLL("libsndfile.so.1")
+        sndfile.sf_open.restype = ctypes.c_void_p
+        info = ctypes.create_string_buffer(struct.pack("q6i", 0, 16000, 2, flac_of_16_bits, 0, 0, 0))
+        file = ctypes.c_void_p(sndfile.sf_open(bytes(self.folder / "x.flac"), write_mode, info))
+        sndfile.sf_writef_short(file, (self.STEREO * 32768).astype("i2").tobytes(), ctypes.c_int64(20))
+        sndfile.sf_close(file)
+        data = (self.folder / "x.flac").read_bytes()
+        np.testing.assert_array_equal(self.read(data, ["n", 2]), self.STEREO)
+        self.write("x.flac", data[:-10])
+        self.assertIn("truncated", self.sennet("run", "m.onnx", "-i", "x.flac", status=1))
 
     def test_the_channels_are_mixed_unless_the_input_has_room_for_them(self):
         data, mono = wav(self.STEREO), self.STEREO.mean(1)
