@@ -110,6 +110,7 @@ meson.override_dependency('sennet', sennet_dep)
 
 install_subdir('include/sennet', install_dir: get_option('includedir'))
 import('pkgconfig').generate(libsennet, description: 'Asynchronous tensor compute and inference on the CPU')
+subdir('packaging')
 
 if get_option('tools').disable_auto_if(meson.is_subproject()).allowed()
   subdir('tools')

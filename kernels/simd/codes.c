@@ -116,33 +116,31 @@ static uint32_t sum(const void *codes, int64_t count, bool is_signed) {
 
 /* The end of a product */
 
-/* One vector of columns, of which `lanes` are real. */
-INLINE void rescale_columns(const sn__rescaling *task, int64_t j, int64_t lanes) {
-  const vi column_sums = vi_load(task->column_sums + j);
-  const vi column_offsets = task->column_offsets ? vi_load(task->column_offsets + j) : vi_splat(0);
-  const vf scales = !task->row_scales        ? vf_zero()
-                    : task->one_column_scale ? vf_splat(*task->column_scales)
-                                             : vf_load_up_to(task->column_scales + j, lanes);
-  for (int64_t i = 0; i < task->rows; i++) {
-    vi sums = vi_load(task->sums + i * task->sums_stride + j);
-    sums = vi_multiply_add(vi_splat(task->row_offsets[i]), column_sums, sums);
-    if (task->column_offsets) sums = vi_multiply_add(vi_splat(task->row_sums[i]), column_offsets, sums);
-    if (!task->row_scales) {
-      memcpy((int32_t *)task->c + i * task->c_stride + j, &sums, (size_t)lanes * sizeof(int32_t));
-      continue;
-    }
-    vf values = vf_from_ints(sums) * (scales * task->row_scales[i]);
-    if (task->bias) values += vf_load_up_to(task->bias + i * task->bias_stride + j, lanes);
-    if (task->residual) values += vf_load_up_to(task->residual + i * task->residual_stride + j, lanes);
-    vf_store_up_to((float *)task->c + i * task->c_stride + j, values, lanes);
+/* One vector of a row, of which `lanes` are real. */
+INLINE void rescale_vector(const sn__rescaling *task, int64_t i, int64_t j, int64_t lanes) {
+  vi sums = vi_load(task->sums + i * task->sums_stride + j);
+  sums = vi_multiply_add(vi_splat(task->row_offsets[i]), vi_load(task->column_sums + j), sums);
+  if (task->column_offsets)
+    sums = vi_multiply_add(vi_splat(task->row_sums[i]), vi_load(task->column_offsets + j), sums);
+  if (!task->row_scales) {
+    memcpy((int32_t *)task->c + i * task->c_stride + j, &sums, (size_t)lanes * sizeof(int32_t));
+    return;
   }
+  const vf scales =
+      task->one_column_scale ? vf_splat(*task->column_scales) : vf_load_up_to(task->column_scales + j, lanes);
+  vf values = vf_from_ints(sums) * (scales * task->row_scales[i]);
+  if (task->bias) values += vf_load_up_to(task->bias + i * task->bias_stride + j, lanes);
+  if (task->residual) values += vf_load_up_to(task->residual + i * task->residual_stride + j, lanes);
+  vf_store_up_to((float *)task->c + i * task->c_stride + j, values, lanes);
 }
 
 static void rescale(const sn__rescaling *shared) {
   const sn__rescaling task = *shared;
-  int64_t j = 0;
-  for (; j + LANES <= task.columns; j += LANES) rescale_columns(&task, j, LANES);
-  if (j < task.columns) rescale_columns(&task, j, task.columns - j);
+  for (int64_t i = 0; i < task.rows; i++) {
+    int64_t j = 0;
+    for (; j + LANES <= task.columns; j += LANES) rescale_vector(&task, i, j, LANES);
+    if (j < task.columns) rescale_vector(&task, i, j, task.columns - j);
+  }
 }
 
 static void lstm_cell(float *h, float *c, const float *gates, int64_t gate_stride, int64_t count) {

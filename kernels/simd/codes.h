@@ -19,7 +19,7 @@ typedef struct sn__range {
   float low, high;
 } sn__range;
 
-/* What turns one panel's sums from kernels/simd/igemm.h into results:
+/* What turns a strip of sums from kernels/simd/igemm.h into results:
  *
  *   sum = sums[i][j] + row_offsets[i] * column_sums[j] + row_sums[i] * column_offsets[j]
  *   C[i][j] = sum * (row_scales[i] * column_scales[j]) + bias[i][j] + residual[i][j]

@@ -57,23 +57,60 @@ INLINE operand load_a(const char *from) {
 }
 
 INLINE operand load_b(const int8_t *from) {
-#if defined(SN__BUILD_AVX512)
-  return (vi)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const void *)from));
-#elif defined(SN__BUILD_AVX2)
-  return (vi)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)from));
-#elif defined(SN__BUILD_SSE2)
-  const __m128i bytes = _mm_loadl_epi64((const void *)from);
-  return (vi)_mm_srai_epi16(_mm_unpacklo_epi8(bytes, bytes), 8);
-#else
-  vs wide = {0};
-  for (int i = 0; i < 2 * LANES; i++) wide[i] = from[i];
-  return (vi)wide;
-#endif
+  return vi_load_widened(from);
 }
 
 INLINE vi accumulate(vi sum, operand a, operand b) {
   return vi_accumulate(sum, vi_pair_products(a, b));
 }
+
+/* Small codes cannot saturate it, and take three instructions for 32 products where others take four. */
+#if defined(SN__BUILD_AVX2) || defined(SN__BUILD_AVX512)
+#define HAS_SMALL_CODES
+
+INLINE vi accumulate_small(vi sum, operand a, operand b) {
+  static const vs ones = {
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+#if LANES == 16
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1,
+    1
+#endif
+  };
+  vi pairs = vi_byte_pair_products(a, b);
+  /* The largest tile has no register to spare for the ones. */
+  __asm__("vpmaddwd %1, %0, %0" : "+v"(pairs) : "m"(ones));
+  return vi_accumulate(sum, pairs);
+}
+#endif
 
 #endif
 
@@ -99,12 +136,37 @@ enum { FETCH_DISTANCE = 2048, CACHE_LINE = 64 };
 #define EACH_ROW UNROLL for (int i = 0; i < rows; i++)
 #define EACH_VECTOR UNROLL for (int v = 0; v < vectors; v++)
 
-INLINE void tile(const sn__igemm_block *block, int64_t row, const int rows, const int vectors) {
+enum { SMALL_GROUP = 4 };
+
+INLINE void step(vi sums[ROWS][VECTORS], const char *const *a, int64_t k, const int8_t *b, const int rows,
+                 const int vectors, const bool small) {
+  operand weights[VECTORS];
+#ifdef HAS_SMALL_CODES
+  if (small) {
+    EACH_VECTOR weights[v] = vi_load(b + v * LANES * SMALL_GROUP);
+    EACH_ROW {
+      const operand x = load_a(a[i] + k);
+      EACH_VECTOR sums[i][v] = accumulate_small(sums[i][v], x, weights[v]);
+    }
+    return;
+  }
+#endif
+  (void)small;
+  EACH_VECTOR weights[v] = load_b(b + v * LANES * GROUP);
+  EACH_ROW {
+    const operand x = load_a(a[i] + k);
+    EACH_VECTOR sums[i][v] = accumulate(sums[i][v], x, weights[v]);
+  }
+}
+
+INLINE void tile(const sn__igemm_block *block, int64_t row, const int rows, const int vectors,
+                 const bool small) {
   static const int64_t one_tap[] = {0};
+  const int group = small ? SMALL_GROUP : GROUP, a_bytes = small ? 1 : A_BYTES;
   const sn__igemm_rows *in = &block->a;
   const char *a[ROWS];
   EACH_ROW a[i] = (const char *)in->data +
-                  (in->row_offsets ? in->row_offsets[row + i] : (row + i) * in->stride) * A_BYTES;
+                  (in->row_offsets ? in->row_offsets[row + i] : (row + i) * in->stride) * a_bytes;
   vi sums[ROWS][VECTORS];
   EACH_VECTOR {
     const vi initial = block->initial ? vi_load(block->initial + v * LANES) : vi_splat(0);
@@ -114,16 +176,11 @@ INLINE void tile(const sn__igemm_block *block, int64_t row, const int rows, cons
   const int8_t *b = block->b;
   const int64_t *tap = in->tap_offsets ? in->tap_offsets : one_tap;
   for (const int64_t *last = tap + (in->tap_offsets ? in->taps : 1); tap != last; tap++) {
-    for (int64_t k = *tap * A_BYTES, end = k + block->depth * A_BYTES; k != end; k += GROUP * A_BYTES) {
-      operand weights[VECTORS];
-      EACH_VECTOR weights[v] = load_b(b + v * LANES * GROUP);
-      UNROLL for (int line = 0; line < vectors * LANES * GROUP; line += CACHE_LINE)
+    for (int64_t k = *tap * a_bytes, end = k + block->depth * a_bytes; k != end; k += group * a_bytes) {
+      step(sums, a, k, b, rows, vectors, small);
+      UNROLL for (int line = 0; line < vectors * LANES * group; line += CACHE_LINE)
           prefetch_past(b, FETCH_DISTANCE + line);
-      EACH_ROW {
-        const operand x = load_a(a[i] + k);
-        EACH_VECTOR sums[i][v] = accumulate(sums[i][v], x, weights[v]);
-      }
-      b += vectors * LANES * GROUP;
+      b += vectors * LANES * group;
     }
   }
   const int64_t stride = block->c_stride;
@@ -131,16 +188,9 @@ INLINE void tile(const sn__igemm_block *block, int64_t row, const int rows, cons
   EACH_ROW EACH_VECTOR vi_store(c + i * stride + v * LANES, sums[i][v]);
 }
 
-#define DEFINE_TILE(rows, vectors)                                                 \
-  static void tile_##rows##x##vectors(const sn__igemm_block *block, int64_t row) { \
-    tile(block, row, rows, vectors);                                               \
-  }
-EACH_TILE(DEFINE_TILE)
+typedef void (*tile_fn)(const sn__igemm_block *block, int64_t row);
 
-#define LIST_TILE(rows, vectors) [(vectors)-1][(rows)-1] = tile_##rows##x##vectors,
-static void (*const tiles[VECTORS][ROWS])(const sn__igemm_block *, int64_t) = {EACH_TILE(LIST_TILE)};
-
-static void multiply(const sn__igemm_block *block) {
+INLINE void sweep(const sn__igemm_block *block, const tile_fn tiles[VECTORS][ROWS]) {
   const int64_t vectors = (block->columns + LANES - 1) / LANES;
   for (int64_t row = 0, height = ROWS; row < block->rows; row += height) {
     /* A low tile has too few sums in flight, so the last two share their rows evenly. */
@@ -150,26 +200,67 @@ static void multiply(const sn__igemm_block *block) {
   }
 }
 
-static void stage(void *to, const void *codes, int64_t count, bool is_signed) {
-  enum { STEP = 4 * LANES / A_BYTES };
-  typedef uint8_t bytes __attribute__((vector_size(STEP)));
-  const uint8_t *from = codes, flip = (is_signed ? 128 : 0) ^ A_SHIFT;
+#define DEFINE_TILE(rows, vectors)                                                 \
+  static void tile_##rows##x##vectors(const sn__igemm_block *block, int64_t row) { \
+    tile(block, row, rows, vectors, false);                                        \
+  }
+#define LIST_TILE(rows, vectors) [(vectors)-1][(rows)-1] = tile_##rows##x##vectors,
+EACH_TILE(DEFINE_TILE)
+
+static void multiply(const sn__igemm_block *block) {
+  static const tile_fn tiles[VECTORS][ROWS] = {EACH_TILE(LIST_TILE)};
+  sweep(block, tiles);
+}
+
+INLINE void stage_as(const int a_bytes, char *to, const uint8_t *from, int64_t count, bool is_signed) {
+  typedef uint8_t bytes __attribute__((vector_size(4 * LANES)));
+  const uint8_t flip = (is_signed ? 128 : 0) ^ A_SHIFT;
+  const int64_t whole = 4 * LANES / a_bytes;
   int64_t i = 0;
-  for (; i + STEP <= count; i += STEP) {
-    bytes step;
-    memcpy(&step, from + i, sizeof step);
-    step ^= flip;
-#if defined(SN__HAS_DOTS) || defined(SN__BUILD_NEON)
-    vi_store((char *)to + i, (vi)step);
-#else
-    vi_store((char *)to + 2 * i, (vi)((vus)load_b((const int8_t *)&step) & 0xff));
-#endif
+  for (; i + whole <= count; i += whole) {
+    if (a_bytes == 1)
+      vi_store(to + i, (vi)((bytes)vi_load(from + i) ^ flip));
+    else
+      vi_store(to + 2 * i, (vi)(((vus)vi_load_widened((const int8_t *)from + i) & 0xff) ^ flip));
   }
   KEEP_ROLLED for (; i < count; i++) {
     const uint16_t code = from[i] ^ flip;
-    memcpy((char *)to + i * A_BYTES, &code, A_BYTES);
+    memcpy(to + i * a_bytes, &code, (size_t)a_bytes);
   }
 }
+
+static void stage(void *to, const void *codes, int64_t count, bool is_signed) {
+  stage_as(A_BYTES, to, codes, count, is_signed);
+}
+
+#ifdef HAS_SMALL_CODES
+#define DEFINE_SMALL_TILE(rows, vectors)                                                 \
+  static void small_tile_##rows##x##vectors(const sn__igemm_block *block, int64_t row) { \
+    tile(block, row, rows, vectors, true);                                               \
+  }
+#define LIST_SMALL_TILE(rows, vectors) [(vectors)-1][(rows)-1] = small_tile_##rows##x##vectors,
+EACH_TILE(DEFINE_SMALL_TILE)
+
+static void multiply_small(const sn__igemm_block *block) {
+  static const tile_fn tiles[VECTORS][ROWS] = {EACH_TILE(LIST_SMALL_TILE)};
+  sweep(block, tiles);
+}
+
+static void stage_small(void *to, const void *codes, int64_t count, bool is_signed) {
+  stage_as(1, to, codes, count, is_signed);
+}
+
+static const sn__igemm_kernels small_kernels = {.lanes = LANES,
+                                                .panel = VECTORS * LANES,
+                                                .group = SMALL_GROUP,
+                                                .a_bytes = 1,
+                                                .products_per_cycle = PRODUCTS_PER_CYCLE * 4 / 3,
+                                                .multiply = multiply_small,
+                                                .stage = stage_small};
+#define SMALL_KERNELS (&small_kernels)
+#else
+#define SMALL_KERNELS NULL
+#endif
 
 SN__DEFINE_INTEGER_KERNELS(sn__igemm_kernels) = {.lanes = LANES,
                                                  .panel = VECTORS * LANES,
@@ -178,4 +269,5 @@ SN__DEFINE_INTEGER_KERNELS(sn__igemm_kernels) = {.lanes = LANES,
                                                  .a_shift = A_SHIFT,
                                                  .products_per_cycle = PRODUCTS_PER_CYCLE,
                                                  .multiply = multiply,
-                                                 .stage = stage};
+                                                 .stage = stage,
+                                                 .for_small_codes = SMALL_KERNELS};

@@ -61,8 +61,17 @@ typedef struct sn__igemm_kernels {
 
   /* Writes `count` u8 or i8 codes in the form that `multiply` reads. It touches nothing past them. */
   void (*stage)(void *to, const void *codes, int64_t count, bool is_signed);
+
+  /* Faster kernels of the same `lanes`, `panel` and `a_shift`, or NULL. They are exact only if, in each
+   * column of B, every two codes from an even depth on pass sn__is_small_pair. */
+  const struct sn__igemm_kernels *for_small_codes;
 } sn__igemm_kernels;
 
 SN__DECLARE_INTEGER_KERNELS(sn__igemm_kernels);
+
+/* Whether 16 bits hold the sum of these codes' products with any two u8. */
+static inline bool sn__is_small_pair(int first, int second) {
+  return first + second >= -128 && first + second <= 128;
+}
 
 #endif

@@ -92,6 +92,22 @@ INLINE vi vi_load_bytes(const uint8_t *from) {
 #endif
 }
 
+/* Twice LANES signed bytes, as i16. */
+INLINE vi vi_load_widened(const int8_t *from) {
+#if defined(SN__BUILD_AVX512)
+  return (vi)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const void *)from));
+#elif defined(SN__BUILD_AVX2)
+  return (vi)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)from));
+#elif defined(SN__BUILD_SSE2)
+  const __m128i bytes = _mm_loadl_epi64((const void *)from);
+  return (vi)_mm_srai_epi16(_mm_unpacklo_epi8(bytes, bytes), 8);
+#else
+  vs wide = {0};
+  for (int i = 0; i < 2 * LANES; i++) wide[i] = from[i];
+  return (vi)wide;
+#endif
+}
+
 /* The low byte of each lane. */
 INLINE void vi_store_bytes(uint8_t *to, vi v) {
 #if defined(SN__BUILD_AVX512)

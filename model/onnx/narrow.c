@@ -73,4 +73,5 @@ void sn__widen_narrow(sn_tensor *tensor, int64_t data_type) {
     const uint32_t value = table[(data[bit / 8] >> (bit % 8)) & (codes - 1)];
     for (size_t byte = 0; byte < size; byte++) data[i * size + byte] = (unsigned char)(value >> (8 * byte));
   }
+  tensor->buffer->narrow_bits = (unsigned char)bits;
 }

@@ -16,4 +16,10 @@ sn__narrow_type sn__narrow_type_of(int64_t data_type);
 /* Widens, in place, a new tensor whose storage starts with its elements as the file packs them. */
 void sn__widen_narrow(sn_tensor *tensor, int64_t data_type);
 
+/* The bits that each element had in the file, if the tensor is such a weight or a view of one. Otherwise, and
+ * for NULL, 0. */
+static inline int sn__narrow_bits(const sn_tensor *tensor) {
+  return tensor && tensor->buffer ? tensor->buffer->narrow_bits : 0;
+}
+
 #endif

@@ -1,11 +1,13 @@
 #include "kernels/ops/quantised/panels.h"
 
+#include "memory/runtime.h"
+
 #include <string.h>
 
 enum { ALIGNMENT = 64 };
 
 sn__integer_isa sn__op_integer_isa(const sn__op *op) {
-  return sn__default_integer_isa(op->isa);
+  return (sn__integer_isa)op->runtime->integer_isa;
 }
 
 /* The columns of the panel that starts at `column`, in whole vectors. */

@@ -15,16 +15,19 @@ sn__integer_isa sn__op_integer_isa(const sn__op *op);
 typedef struct sn__panels {
   int64_t taps, depth, columns; /* as in the source: `depth` is one tap's, before it is padded */
   int32_t isa;                  /* an sn__integer_isa */
-  int32_t is_signed;            /* whether the source is i8 or u8 */
+  int16_t is_signed;            /* whether the source is i8 or u8 */
+  int16_t is_small;             /* whether it is packed for the kernels' `for_small_codes` */
 } sn__panels;
 
 static inline const sn__igemm_kernels *sn__panels_kernels(const sn__panels *panels) {
-  return sn__igemm_kernels_for((sn__integer_isa)panels->isa);
+  const sn__igemm_kernels *kernels = sn__igemm_kernels_for((sn__integer_isa)panels->isa);
+  return panels->is_small ? kernels->for_small_codes : kernels;
 }
 
 /* One tap's depth, as the microkernel takes it. */
 static inline int64_t sn__panels_depth(const sn__panels *panels) {
-  return sn__round_up(panels->depth, sn__panels_kernels(panels)->group);
+  const int64_t group = sn__panels_kernels(panels)->group;
+  return (panels->depth + group - 1) & -group;
 }
 
 /* The size of the packed matrix, which is a multiple of 64. It saturates. */

@@ -13,21 +13,21 @@ enum {
 
 /* Planning */
 
-static bool find_granularity(sn__op *op, sn__granularity *g) {
-  const sn__quantise_params *params = op->params;
-  const sn__operand *x = &op->in[SN__QUANTISE_X], *scale = &op->in[SN__QUANTISE_SCALE];
-  *g = (sn__granularity){.axis = -1, .length = 1, .inner = x->count, .block = 1};
+bool sn__find_granularity(sn__op *op, const sn__quantise_params *params, const sn_shape *shape,
+                          sn__granularity *g) {
+  const sn__operand *scale = &op->in[SN__QUANTISE_SCALE];
+  *g = (sn__granularity){.axis = -1, .length = 1, .inner = sn_shape_count(*shape), .block = 1};
   if (params->block_size < 0)
     return sn__reject(op, SN_ERROR_ARGUMENT, "the block size is %" PRId64, params->block_size);
   if (scale->count == 1) return true;
-  if (!sn__op_axis(op, params->axis, x->shape.rank, &g->axis)) return false;
-  g->length = x->shape.dims[g->axis];
-  g->inner = sn__shape_product(&x->shape, g->axis + 1, x->shape.rank);
+  if (!sn__op_axis(op, params->axis, shape->rank, &g->axis)) return false;
+  g->length = shape->dims[g->axis];
+  g->inner = sn__shape_product(shape, g->axis + 1, shape->rank);
   g->block_step = 1;
   sn_shape expected = SN_SHAPE(g->length);
   if (params->block_size) {
     g->block = sn__min(params->block_size, sn__max(g->length, 1));
-    expected = x->shape;
+    expected = *shape;
     expected.dims[g->axis] = sn__ceil_div(g->length, g->block);
     g->outer_step = expected.dims[g->axis] * g->inner;
     g->block_step = g->inner;
@@ -36,7 +36,7 @@ static bool find_granularity(sn__op *op, sn__granularity *g) {
   if (sn__shape_equal(&scale->shape, &expected)) return true;
   return sn__reject(op, SN_ERROR_SHAPE,
                     "the scale is %s, and for %s along axis %d should be %s or one element",
-                    sn__shape_text(&scale->shape).text, sn__shape_text(&x->shape).text, g->axis,
+                    sn__shape_text(&scale->shape).text, sn__shape_text(shape).text, g->axis,
                     sn__shape_text(&expected).text);
 }
 
@@ -50,7 +50,7 @@ static bool plan_elements(sn__op *op, sn_dtype codes, sn_dtype result, double cy
   if (zero->dtype && zero->count != scale->count)
     return sn__reject(op, SN_ERROR_SHAPE, "the scale is %s but the zero point is %s",
                       sn__shape_text(&scale->shape).text, sn__shape_text(&zero->shape).text);
-  if (!find_granularity(op, op->state)) return false;
+  if (!sn__find_granularity(op, op->params, &x->shape, op->state)) return false;
   sn__op_stage(op, sn__ceil_div(x->count, UNIT), cycles * (double)sn__min(x->count, UNIT));
   return sn__op_output(op, 0, result, x->shape);
 }
@@ -93,15 +93,24 @@ typedef struct run {
   float zeros[STAGED];
 } run;
 
-/* The run that starts at element `at`, up to `end`. */
-static void find_run(run *r, const sn__tile *tile, sn_dtype codes, int64_t at, int64_t end) {
-  const sn__granularity *g = tile->op->state;
-  const int64_t inner = at % g->inner, along = at / g->inner % g->length, outer = at / g->inner / g->length;
-  const int64_t index = outer * g->outer_step + along / g->block * g->block_step + inner * g->inner_step;
+sn__scale_run sn__scale_run_at(const sn__granularity *g, int64_t element) {
+  const int64_t inner = element % g->inner, along = element / g->inner % g->length;
+  const int64_t outer = element / g->inner / g->length;
   const bool varies = g->inner > 1 ? g->inner_step != 0 : g->block == 1;
   int64_t count = g->inner > 1 ? g->inner - inner : g->length - along;
   if (g->inner == 1 && !varies) count = sn__min(count, g->block - along % g->block);
-  r->count = sn__min(varies ? sn__min(count, STAGED) : count, end - at);
+  return (sn__scale_run){.count = count,
+                         .scale =
+                             outer * g->outer_step + along / g->block * g->block_step + inner * g->inner_step,
+                         .varies = varies};
+}
+
+/* The run that starts at element `at`, up to `end`. */
+static void find_run(run *r, const sn__tile *tile, sn_dtype codes, int64_t at, int64_t end) {
+  const sn__scale_run found = sn__scale_run_at(tile->op->state, at);
+  const int64_t index = found.scale;
+  const bool varies = found.varies;
+  r->count = sn__min(varies ? sn__min(found.count, STAGED) : found.count, end - at);
   r->coding = (sn__coding){.scales = (const float *)tile->in[SN__QUANTISE_SCALE] + index,
                            .zeros = r->zeros,
                            .varies = varies,

@@ -41,6 +41,19 @@ typedef struct sn__granularity {
   int64_t outer_step, block_step, inner_step;
 } sn__granularity;
 
+/* Works that out for codes of this shape, from the op's scale, or rejects the op. */
+bool sn__find_granularity(sn__op *op, const sn__quantise_params *params, const sn_shape *shape,
+                          sn__granularity *granularity);
+
+/* Elements that follow each other, and whose scales are all one or lie side by side. */
+typedef struct sn__scale_run {
+  int64_t count, scale;
+  bool varies;
+} sn__scale_run;
+
+/* The longest that starts at an element. */
+sn__scale_run sn__scale_run_at(const sn__granularity *granularity, int64_t element);
+
 /* That of a planned op of those three classes. */
 static inline const sn__granularity *sn__granularity_of(const sn__op *op) {
   return op->state;
@@ -49,6 +62,20 @@ static inline const sn__granularity *sn__granularity_of(const sn__op *op) {
 /* sn_quantise_dynamic: one input and no parameters. Its results are u8 codes, and a scalar f32 scale and u8
  * zero point, in the order of the inputs above. */
 extern const sn__op_class sn__quantise_dynamic_class;
+
+/* Gathers from quantised codes, and dequantises only what it picks. Its inputs are those of sn_dequantise,
+ * with u8 or i8 codes, and then the indices. */
+enum { SN__GATHER_CODES_INDICES = SN__QUANTISE_INPUTS, SN__GATHER_CODES_INPUTS };
+
+typedef struct sn__gather_codes_params {
+  sn__quantise_params coding;
+  int axis;
+  /* Each u8 holds 8 / coding.bits codes of the last axis, the first in its low bits. So it is with zero
+   * points, whose rows each start a byte, and which default to the middle code. */
+  bool packed;
+} sn__gather_codes_params;
+
+extern const sn__op_class sn__gather_codes_class;
 
 /* The scale and the zero point with which u8 codes cover a range. */
 void sn__cover_range(sn__range range, float *scale, float *zero);

@@ -1,0 +1,216 @@
+#include "kernels/ops/quantised/matrix.h"
+
+#include <string.h>
+
+enum {
+  /* An outlier costs each row about what small codes save over this much depth of a panel. */
+  DEPTH_PER_OUTLIER = 12,
+  /* A row or two are bound by fetching the codes, which takes as long as this many rows' products. */
+  FETCH_ROWS = 2,
+  ALIGNMENT = 64
+};
+
+typedef struct outlier {
+  uint16_t depth;
+  uint8_t column;
+  int8_t code;
+} outlier;
+
+typedef struct outlier_list {
+  int32_t count; /* -1 for a panel that is packed for the ordinary kernels */
+  outlier items[];
+} outlier_list;
+
+static int64_t list_bytes(const sn__code_matrices *m) {
+  return (int64_t)sizeof(outlier_list) + m->most_outliers * (int64_t)sizeof(outlier);
+}
+
+static int64_t panel_count(const sn__code_matrices *m) {
+  return sn__ceil_div(m->panels.columns, sn__panels_kernels(&m->panels)->panel);
+}
+
+/* Where the list of the panel that starts at `column` lies in a packed matrix. */
+static int64_t list_offset(const sn__code_matrices *m, int64_t column) {
+  return m->panels_bytes + (column >> __builtin_ctz(sn__panels_kernels(&m->panels)->panel)) * list_bytes(m);
+}
+
+/* The outliers of a panel that is packed for small codes, and NULL for any other. */
+static const outlier_list *outliers_of(const sn__code_matrices *m, const void *packed, int64_t column) {
+  if (m->most_outliers < 0) return NULL;
+  const outlier_list *list = (const void *)((const char *)packed + list_offset(m, column));
+  return list->count < 0 ? NULL : list;
+}
+
+static sn__panels panels_for(const sn__code_matrices *m, bool is_small) {
+  sn__panels panels = m->panels;
+  panels.is_small = is_small;
+  return panels;
+}
+
+/* Packing */
+
+/* Packs a panel for small codes, unless it has too many outliers. */
+static bool pack_small(const sn__code_matrices *m, char *packed, const void *source, int64_t column) {
+  const sn__panels panels = panels_for(m, true);
+  const sn__igemm_kernels *kernels = sn__panels_kernels(&panels);
+  sn__panel_pack(&panels, packed, source, m->strides, column);
+  const sn__panel panel = sn__panel_at(&panels, packed, column);
+  const int64_t group = kernels->group, step = sn__round_up(panel.columns, kernels->lanes) * group;
+  int8_t *codes = (int8_t *)packed + ((const char *)panel.codes - packed);
+  outlier_list *list = (void *)(packed + list_offset(m, column));
+  list->count = 0;
+  for (int64_t k = 0; k < panels.depth; k += group, codes += step) {
+    for (int64_t i = 0; i < step; i += 2) {
+      if (sn__is_small_pair(codes[i], codes[i + 1])) continue;
+      if (list->count == m->most_outliers) {
+        list->count = -1;
+        return false;
+      }
+      list->items[list->count++] =
+          (outlier){.depth = (uint16_t)(k + i % group), .column = (uint8_t)(i / group), .code = codes[i]};
+      codes[i] = 0;
+    }
+  }
+  return true;
+}
+
+static bool plan_pack(sn__op *op) {
+  const sn__code_matrices *m = op->params;
+  sn__op_stage(op, m->count * panel_count(m),
+               3.0 * (double)m->panels.depth * sn__panels_kernels(&m->panels)->panel);
+  return sn__op_output(op, 0, SN_U8, SN_SHAPE(m->count, m->bytes));
+}
+
+static void run_pack(const sn__tile *tile) {
+  const sn__code_matrices *m = tile->op->params;
+  const int64_t panels = panel_count(m), width = sn__panels_kernels(&m->panels)->panel;
+  for (int64_t unit = tile->begin; unit < tile->end; unit++) {
+    const int64_t matrix = unit / panels, column = unit % panels * width;
+    const char *source = (const char *)tile->in[0] + matrix * m->panels.depth * m->panels.columns;
+    char *packed = (char *)tile->out[0] + matrix * m->bytes;
+    if (m->most_outliers < 0 || !pack_small(m, packed, source, column))
+      sn__panel_pack(&m->panels, packed, source, m->strides, column);
+  }
+}
+
+static void run_unpack(const sn__tile *tile) {
+  const sn__code_matrices *m = tile->op->params;
+  const int64_t panels = panel_count(m), width = sn__panels_kernels(&m->panels)->panel;
+  for (int64_t unit = tile->begin; unit < tile->end; unit++) {
+    const int64_t matrix = unit / panels, column = unit % panels * width;
+    const char *packed = (const char *)tile->in[0] + matrix * m->bytes;
+    uint8_t *source = (uint8_t *)tile->out[0] + matrix * m->panels.depth * m->panels.columns;
+    const outlier_list *list = outliers_of(m, packed, column);
+    const sn__panels layout = panels_for(m, list != NULL);
+    sn__panel_unpack(&layout, packed, source, m->strides, column);
+    for (int i = 0; list && i < list->count; i++) {
+      const outlier item = list->items[i];
+      source[item.depth * m->strides.depth + (column + item.column) * m->strides.column] =
+          (uint8_t)(layout.is_signed ? item.code : item.code + 128);
+    }
+  }
+}
+
+static const sn__op_class pack_class = {.name = "matmul_integer.pack",
+                                        .flags = SN__OP_PACKS,
+                                        .plan = plan_pack,
+                                        .run = run_pack,
+                                        .unpack = run_unpack};
+
+bool sn__pack_code_matrices(sn__op *op, int index, int64_t depth, int64_t columns, bool transposed,
+                            sn__code_matrices *m) {
+  const sn__operand *source = &op->in[index];
+  *m = (sn__code_matrices){
+      .panels = {.taps = 1,
+                 .depth = depth,
+                 .columns = columns,
+                 .isa = (int32_t)sn__op_integer_isa(op),
+                 .is_signed = source->dtype == SN_I8},
+      .count = sn__shape_product(&source->shape, 0, source->shape.rank > 2 ? source->shape.rank - 2 : 0),
+      .strides = {.depth = transposed ? 1 : columns, .column = transposed ? depth : 1},
+      .most_outliers = -1};
+  m->bytes = m->panels_bytes = sn__panels_bytes(&m->panels);
+  /* With no depth to pad, a panel has one size for both kernels. */
+  const sn__igemm_kernels *small = sn__panels_kernels(&m->panels)->for_small_codes;
+  if (small && source->constant && depth % small->group == 0 && depth <= UINT16_MAX) {
+    m->most_outliers = depth / DEPTH_PER_OUTLIER;
+    m->bytes += sn__round_up(panel_count(m) * list_bytes(m), ALIGNMENT);
+  }
+  return sn__op_pack(op, index, &pack_class, m, sizeof *m) != NULL;
+}
+
+/* Multiplying */
+
+/* The bytes of a staged row, in whole cache lines. Rows a power of two apart would share their sets in L1. */
+static int64_t staged_row_bytes(const sn__panels *panels) {
+  return sn__round_up(sn__panels_depth(panels) * sn__panels_kernels(panels)->a_bytes, ALIGNMENT) | ALIGNMENT;
+}
+
+int64_t sn__code_rows_bytes(const sn__code_matrices *m, int64_t rows) {
+  const sn__panels small = panels_for(m, true);
+  return rows * (staged_row_bytes(&m->panels) + (m->most_outliers < 0 ? 0 : staged_row_bytes(&small)));
+}
+
+static sn__igemm_rows staged(const sn__code_matrices *m, bool is_small, const sn__code_rows *a) {
+  const sn__panels layout = panels_for(m, is_small), *panels = &layout;
+  const sn__igemm_kernels *kernels = sn__panels_kernels(panels);
+  const int64_t depth = panels->depth, row_bytes = staged_row_bytes(panels);
+  if (kernels->a_bytes == 1 && a->is_signed == (kernels->a_shift != 0) && depth == sn__panels_depth(panels))
+    return (sn__igemm_rows){.data = a->codes, .stride = depth};
+  char *to = a->scratch + (panels->is_small ? a->rows * staged_row_bytes(&m->panels) : 0);
+  for (int64_t i = 0; i < a->rows; i++)
+    kernels->stage(to + i * row_bytes, a->codes + i * depth, depth, a->is_signed);
+  return (sn__igemm_rows){.data = to, .stride = row_bytes / kernels->a_bytes};
+}
+
+static void add_outliers(const outlier_list *list, const sn__igemm_rows *a, int64_t rows, int32_t *sums) {
+  const int64_t stride = a->stride;
+  for (int n = 0; n < list->count; n++) {
+    const outlier item = list->items[n];
+    const uint8_t *codes = (const uint8_t *)a->data + item.depth;
+    uint32_t *to = (uint32_t *)sums + item.column;
+    for (int64_t i = 0; i < rows; i++) to[i * SN__STRIP] += (uint32_t)(codes[i * stride] * item.code);
+  }
+}
+
+void sn__multiply_strip(const sn__code_matrices *m, const void *packed, int64_t column, sn__code_rows *a,
+                        int32_t *sums, int32_t column_sums[SN__STRIP]) {
+  const sn__igemm_kernels *ordinary = sn__panels_kernels(&m->panels);
+  sn__igemm_block block = {.rows = a->rows, .depth = sn__panels_depth(&m->panels), .c_stride = SN__STRIP};
+  for (int64_t j = 0; j < sn__min(SN__STRIP, m->panels.columns - column); j += ordinary->panel) {
+    const outlier_list *list = outliers_of(m, packed, column + j);
+    const sn__panel panel = sn__panel_at(&m->panels, packed, column + j);
+    sn__igemm_rows *rows = &a->staged[list != NULL];
+    if (!rows->data) *rows = staged(m, list != NULL, a);
+    block.columns = panel.columns;
+    block.a = *rows;
+    block.b = panel.codes;
+    block.c = sums + j;
+    (list ? ordinary->for_small_codes : ordinary)->multiply(&block);
+    if (list) add_outliers(list, rows, a->rows, block.c);
+    memcpy(column_sums + j, panel.sums, (size_t)((const char *)panel.codes - (const char *)panel.sums));
+  }
+}
+
+double sn__code_product_cycles(const sn__code_matrices *m, int64_t rows, int64_t columns) {
+  const double per_element =
+      (double)m->panels.depth / sn__panels_kernels(&m->panels)->products_per_cycle + 0.5;
+  return 100 + (double)((rows + FETCH_ROWS) * columns) * per_element;
+}
+
+/* The zero point that a signed code of 0 stands for. */
+static uint8_t neutral_zero(const sn__code_matrices *m) {
+  return m->panels.is_signed ? 0 : 128;
+}
+
+void sn__column_offsets(const sn__code_matrices *m, const uint8_t *zeros, int64_t step, int64_t count,
+                        int32_t offsets[SN__STRIP]) {
+  const uint8_t neutral = neutral_zero(m);
+  for (int64_t j = 0; j < SN__STRIP; j++)
+    offsets[j] = -(int8_t)((zeros && j < count ? zeros[j * step] : 0) ^ neutral);
+}
+
+bool sn__has_column_offsets(const sn__code_matrices *m, const uint8_t *zeros, int64_t step, int64_t count) {
+  if (!zeros) return neutral_zero(m) != 0;
+  return zeros[0] != neutral_zero(m) || (step && memcmp(zeros, zeros + 1, (size_t)count - 1) != 0);
+}
