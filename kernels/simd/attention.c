@@ -12,16 +12,20 @@
 typedef float quad __attribute__((vector_size(16), aligned(4)));
 typedef int32_t quad_mask __attribute__((vector_size(16)));
 
+/* Picks lanes of `a` and then `b`, by constant numbers. */
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (quad_mask){__VA_ARGS__})
+#endif
+
 INLINE void transpose_quads(quad q[4]) {
-  quad mixed[4];
-  UNROLL for (int i = 0; i < 4; i += 2) {
-    mixed[i] = (quad){q[i][0], q[i + 1][0], q[i][1], q[i + 1][1]};
-    mixed[i + 1] = (quad){q[i][2], q[i + 1][2], q[i][3], q[i + 1][3]};
-  }
-  EACH(i, 2) {
-    q[2 * i] = (quad){mixed[i][0], mixed[i][1], mixed[i + 2][0], mixed[i + 2][1]};
-    q[2 * i + 1] = (quad){mixed[i][2], mixed[i][3], mixed[i + 2][2], mixed[i + 2][3]};
-  }
+  const quad low[] = {SHUFFLE(q[0], q[1], 0, 4, 1, 5), SHUFFLE(q[2], q[3], 0, 4, 1, 5)};
+  const quad high[] = {SHUFFLE(q[0], q[1], 2, 6, 3, 7), SHUFFLE(q[2], q[3], 2, 6, 3, 7)};
+  q[0] = SHUFFLE(low[0], low[1], 0, 1, 4, 5);
+  q[1] = SHUFFLE(low[0], low[1], 2, 3, 6, 7);
+  q[2] = SHUFFLE(high[0], high[1], 0, 1, 4, 5);
+  q[3] = SHUFFLE(high[0], high[1], 2, 3, 6, 7);
 }
 
 /* exp(x), for x <= 0. Its error grows with -x, but more slowly than the weight shrinks. */
@@ -242,11 +246,19 @@ INLINE vf load_features(const char *from, const sn_dtype dtype) {
   return (vf)(__builtin_convertvector(*(const halves *)from, vu) << 16);
 }
 
-/* Fetches the same place of the next block into L2, so that memory is busy all the time. The address is an
- * integer, since it may lie in no object. */
-INLINE void fetch_ahead(const char *place, int64_t token_bytes) {
-  const uintptr_t ahead = (uintptr_t)place + (uintptr_t)token_bytes * SN__KEY_BLOCK;
-  __builtin_prefetch((const void *)ahead, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+/* Where a sweep has got to in the memory that it fetches ahead. */
+typedef struct cursor {
+  uintptr_t places[SN__FETCHED_STREAMS];
+  uintptr_t step; /* of each, for each vector that the sweep reads */
+} cursor;
+
+INLINE void fetch_ahead(cursor *at, const int vectors, const sn_dtype dtype) {
+  enum { CACHE_LINE = 64 };
+  EACH(i, SN__FETCHED_STREAMS) {
+    UNROLL for (int64_t b = 0; b < vectors * LANES * size_of(dtype) / SN__FETCHED_STREAMS; b += CACHE_LINE)
+        __builtin_prefetch((const void *)(at->places[i] + b), 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+    at->places[i] += at->step * vectors;
+  }
 }
 
 /* The sum of the lanes of each of four vectors. */
@@ -274,8 +286,8 @@ static void end_rows(const sn__query_rows *rows, float *const *to) {
       vf_store(to[r] + k, vf_load(rows->sums + r * rows->width + k) * rows->factors[r]);
 }
 
-INLINE void score_tiles(const sn__query_rows *rows, int64_t row, sn__token_block keys, const int height,
-                        const sn_dtype dtype) {
+INLINE void score_tiles(const sn__query_rows *rows, int64_t row, sn__token_block keys, cursor *at,
+                        const int height, const sn_dtype dtype) {
   const int64_t depth = rows->depth, token_bytes = keys.token_stride * size_of(dtype);
   const float *queries = rows->queries + row * depth;
   float *scores = rows->scores + row * SN__KEY_BLOCK;
@@ -285,9 +297,9 @@ INLINE void score_tiles(const sn__query_rows *rows, int64_t row, sn__token_block
     EACH(j, TILE_COLUMNS) from[j] = (const char *)keys.data + sn__min(key + j, keys.count - 1) * token_bytes;
     EACH(i, height) EACH(j, TILE_COLUMNS) sums[i][j] = vf_zero();
     for (int64_t k = 0; k < depth; k += LANES) {
+      fetch_ahead(at, TILE_COLUMNS, dtype);
       EACH(j, TILE_COLUMNS) {
         const vf x = load_features(from[j] + k * size_of(dtype), dtype);
-        fetch_ahead(from[j] + k * size_of(dtype), token_bytes);
         EACH(i, height) sums[i][j] = vf_fma(x, vf_load(queries + i * depth + k), sums[i][j]);
       }
     }
@@ -296,7 +308,7 @@ INLINE void score_tiles(const sn__query_rows *rows, int64_t row, sn__token_block
 }
 
 INLINE void mix_tile(const sn__query_rows *rows, int64_t row, sn__token_block values, int64_t feature,
-                     const int height, const int vectors, const sn_dtype dtype) {
+                     cursor *at, const int height, const int vectors, const sn_dtype dtype) {
   const int64_t width = rows->width, token_bytes = values.token_stride * size_of(dtype);
   const float *weights = rows->scores + row * SN__KEY_BLOCK;
   float *to = rows->sums + row * width + feature;
@@ -304,33 +316,36 @@ INLINE void mix_tile(const sn__query_rows *rows, int64_t row, sn__token_block va
   EACH(i, height) EACH(v, vectors) sums[i][v] = vf_load(to + i * width + v * LANES) * rows->factors[row + i];
   for (int64_t key = 0; key < values.count; key++) {
     const char *from = (const char *)values.data + key * token_bytes + feature * size_of(dtype);
+    fetch_ahead(at, vectors, dtype);
     EACH(v, vectors) {
-      const int64_t offset = v * LANES * size_of(dtype);
-      const vf x = load_features(from + offset, dtype);
-      if (offset % 64 == 0) fetch_ahead(from + offset, token_bytes);
+      const vf x = load_features(from + v * LANES * size_of(dtype), dtype);
       EACH(i, height) sums[i][v] = vf_fma(x, vf_splat(weights[i * SN__KEY_BLOCK + key]), sums[i][v]);
     }
   }
   EACH(i, height) EACH(v, vectors) vf_store(to + i * width + v * LANES, sums[i][v]);
 }
 
-INLINE void mix_tiles(const sn__query_rows *rows, int64_t row, sn__token_block values, const int height,
-                      const sn_dtype dtype) {
+INLINE void mix_tiles(const sn__query_rows *rows, int64_t row, sn__token_block values, cursor *at,
+                      const int height, const sn_dtype dtype) {
   int64_t k = 0;
   for (; k + TILE_COLUMNS * LANES <= rows->width; k += TILE_COLUMNS * LANES)
-    mix_tile(rows, row, values, k, height, TILE_COLUMNS, dtype);
-  for (; k < rows->width; k += LANES) mix_tile(rows, row, values, k, height, 1, dtype);
+    mix_tile(rows, row, values, k, at, height, TILE_COLUMNS, dtype);
+  for (; k < rows->width; k += LANES) mix_tile(rows, row, values, k, at, height, 1, dtype);
 }
 
 INLINE void sweep_rows(const sn__query_rows *rows, const sn__token_block *block, const bool mixes,
                        const sn_dtype dtype) {
+  cursor at = {{block->ahead[0], block->ahead[1]}};
+  if (block->fetches_ahead)
+    at.step = (uintptr_t)sn__ceil_div(LANES * size_of(dtype),
+                                      SN__FETCHED_STREAMS * sn__ceil_div(rows->count, TILE_ROWS));
   for (int64_t row = 0; row < rows->count; row += TILE_ROWS) {
     UNROLL for (int height = 1; height <= TILE_ROWS; height++) {
       if (height != sn__min(rows->count - row, TILE_ROWS)) continue;
       if (mixes)
-        mix_tiles(rows, row, *block, height, dtype);
+        mix_tiles(rows, row, *block, &at, height, dtype);
       else
-        score_tiles(rows, row, *block, height, dtype);
+        score_tiles(rows, row, *block, &at, height, dtype);
     }
   }
 }

@@ -14,6 +14,7 @@ enum {
   SN__KEY_BLOCK = 64,    /* a block's scores, values and sums share L1 */
   SN__PANEL_VECTORS = 3, /* the widest register tile */
   SN__MOST_ROWS = 16 * SN__PANEL_VECTORS,
+  SN__FETCHED_STREAMS = 2,
   SN__PANEL_SLACK = 8 /* a panel that `score` or `mix` writes has room for a multiple of this many lines */
 };
 
@@ -36,6 +37,10 @@ typedef struct sn__token_block {
   const void *data;
   sn_dtype dtype;
   int64_t count, token_stride, feature_stride;
+  /* A hint for rows, which are bound by memory: where to fetch as many bytes as the block has, half from
+   * each. Two streams draw more than one. The addresses are integers, since they may lie in no object. */
+  uintptr_t ahead[SN__FETCHED_STREAMS];
+  bool fetches_ahead;
 } sn__token_block;
 
 /* What a mask has for a block of keys. Floats are added to the scores. Bools put `fill` in their place. */

@@ -113,10 +113,14 @@ static tokens find_tokens(const unit *u, int input) {
   return t;
 }
 
+static int64_t token_bytes(const sn__token_block *block) {
+  return block->token_stride * (int64_t)(block->dtype == SN_F32 ? sizeof(float) : sizeof(uint16_t));
+}
+
 /* The same count of tokens, from `first` on. */
 static sn__token_block block_from(const sn__token_block *block, int64_t first) {
   sn__token_block rest = *block;
-  rest.data = (const char *)block->data + first * block->token_stride * (block->dtype == SN_F32 ? 4 : 2);
+  rest.data = (const char *)block->data + first * token_bytes(block);
   return rest;
 }
 
@@ -134,6 +138,17 @@ static sn__token_block read_block(const unit *u, const tokens *t, range keys) {
       for (int64_t k = 0; k < t->features; k++) widen(to + k, from + k * t->feature_stride, 1);
   }
   return (sn__token_block){t->copy, SN_F32, block.count, t->copy_pitch, 1};
+}
+
+/* While one block is scored and mixed, the next is fetched: its keys and its values, side by side. */
+static void aim_ahead(const sn__attention *s, sn__token_block *k, sn__token_block *v) {
+  k->fetches_ahead = v->fetches_ahead = k->token_stride == s->depth && v->token_stride == s->width;
+  const sn__token_block *const streams[] = {k, v};
+  for (int i = 0; i < SN__FETCHED_STREAMS; i++) {
+    const int64_t bytes = k->fetches_ahead ? k->count * token_bytes(streams[i]) : 0;
+    k->ahead[i] = (uintptr_t)streams[i]->data + (uintptr_t)bytes;
+    v->ahead[i] = k->ahead[i] + (uintptr_t)bytes / 2;
+  }
 }
 
 static void begin_softmax(const unit *u, const panel *p) {
@@ -245,6 +260,7 @@ static void meet_keys(const unit *u, const panel *p, range keys, sn__token_block
   for (int i = 0; i < SN__ATTENTION_MASKS; i++) mask_count += find_mask(u, p, i, keys, &masks[mask_count]);
   if (is_hidden(u, p, masks, mask_count)) return;
   k.count = v.count = keys.end - keys.first;
+  if (!u->s->by_panels) aim_ahead(u->s, &k, &v);
   u->steps->score(&p->rows, &k);
   if (u->s->score_scale != 1) rescale(u, p, k.count, u->s->score_scale, 0);
   keep_scores(u, p, keys, SN__SCORES_SCALED);
