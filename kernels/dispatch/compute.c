@@ -42,7 +42,10 @@ static sn__failure *prepare(sn__job *job) {
 }
 
 static const sn__stage *stage_at(const sn__op *op, int64_t stage) {
-  return &op->stages[sn__min(stage, op->stage_kinds - 1)];
+  const int64_t repeats = op->stage_count - op->stage_kinds;
+  if (stage < op->loop_end) return &op->stages[stage];
+  if (stage >= op->loop_end + repeats) return &op->stages[stage - repeats];
+  return &op->stages[op->loop_begin + (stage - op->loop_begin) % (op->loop_end - op->loop_begin)];
 }
 
 static bool has_work(const sn__op *op) {

@@ -162,7 +162,7 @@ void sn__op_view(sn__op *op, int64_t offset) {
 }
 
 void sn__op_stage(sn__op *op, int64_t units, double cycles) {
-  if (op->stage_kinds == SN__MAX_STAGES || op->stage_count > op->stage_kinds) {
+  if (op->stage_kinds == SN__MAX_STAGES) {
     sn__reject(op, SN_ERROR_LIMIT, "it has too many stages");
     return;
   }
@@ -179,7 +179,13 @@ void sn__op_stage(sn__op *op, int64_t units, double cycles) {
 }
 
 void sn__op_repeat_stage(sn__op *op, int64_t times) {
-  op->stage_count += times - 1;
+  sn__op_repeat_stages(op, 1, times);
+}
+
+void sn__op_repeat_stages(sn__op *op, int count, int64_t times) {
+  op->loop_begin = op->stage_kinds - count;
+  op->loop_end = op->stage_kinds;
+  op->stage_count += count * (times - 1);
   if (times > 1) op->cycles *= (double)times; /* only ever compared with the cost of waking a thread */
 }
 

@@ -140,7 +140,7 @@ struct sn__op {
 
   /* The rest is dispatch's own. */
   sn__stage stages[SN__MAX_STAGES];
-  int stage_kinds;
+  int stage_kinds, loop_begin, loop_end; /* the last two are the kinds that repeat */
   int64_t stage_count;
   double cycles;
   int64_t view_offset; /* -1 unless the result is a range of input 0 */
@@ -218,6 +218,9 @@ void sn__op_stage(sn__op *op, int64_t units, double cycles);
 
 /* Makes the last stage run `times` times in all. `tile->stage` goes on counting. */
 void sn__op_repeat_stage(sn__op *op, int64_t times);
+
+/* The same for the last `count` stages, in turn. An op has only one such loop, but stages may follow it. */
+void sn__op_repeat_stages(sn__op *op, int count, int64_t times);
 
 /* Makes `run` see input `index` as the result of another op on it alone, which it returns, planned. For a
  * constant that job runs once, and its result stays with the buffer, keyed by the class and the bytes of
