@@ -3,6 +3,7 @@ sources += files(
   'attention.c',
   'chains.c',
   'epilogue.c',
+  'exactness.c',
   'group_norm.c',
   'halves.c',
   'layer_norm.c',

@@ -1,1 +1,1 @@
-suites += {'model': files('jobs.c', 'loading.c', 'passes.c', 'random_graphs.c', 'running.c')}
+suites += {'model': files('exactness.c', 'jobs.c', 'loading.c', 'passes.c', 'random_graphs.c', 'running.c')}
