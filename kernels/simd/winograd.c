@@ -113,18 +113,20 @@ INLINE vf load(const float *from, bool whole, int64_t lanes) {
   } while (0)
 
 /* One vector of channels. `pixels` lists the patch, or else it starts at `patch`, and then the new columns of
- * the next patch along are prefetched. */
-INLINE void input_vector(sn__winograd_form form, float *to, int64_t position_stride,
-                         const float *const *pixels, const float *patch, int64_t row_stride, int64_t pitch,
-                         int64_t channels, int64_t c, bool listed, bool whole) {
+ * the next patch along are prefetched. Returns the energy in each lane. */
+INLINE vf input_vector(sn__winograd_form form, float *to, int64_t position_stride, const float *const *pixels,
+                       const float *patch, int64_t row_stride, int64_t pitch, int64_t channels, int64_t c,
+                       bool listed, bool whole) {
   const sn__winograd_sizes sizes = sn__winograd_sizes_of(form);
   const int size = sizes.patch, step = sizes.side * sizes.stride;
   vf half[MAX_PATCH][MAX_PATCH], line[MAX_PATCH], result[MAX_PATCH];
+  vf energy[2] = {0}; /* in two parts, to shorten the chain of sums */
   if (!listed) ADVANCE(patch, c);
   UNROLL for (int j = 0; j < size; j++) {
     const float *pixel = patch;
     UNROLL for (int i = 0; i < size; i++) {
       line[i] = load(listed ? pixels[i * size + j] + c : pixel, whole, channels - c);
+      energy[i % 2] = vf_fma(line[i], line[i], energy[i % 2]);
       if (!listed && j >= size - step) __builtin_prefetch(pixel + step * pitch);
       if (!listed) ADVANCE(pixel, row_stride);
     }
@@ -140,15 +142,83 @@ INLINE void input_vector(sn__winograd_form form, float *to, int64_t position_str
       ADVANCE(to, position_stride);
     }
   }
+  return energy[0] + energy[1];
 }
 
-INLINE void input(sn__winograd_form form, float *to, int64_t position_stride, const float *const *pixels,
-                  const float *patch, int64_t row_stride, int64_t pitch, int64_t channels, bool listed) {
+INLINE void add_squares(vf *sums, const float *const *pixels, int count, int64_t channels, int64_t c,
+                        bool whole) {
+  UNROLL for (int i = 0; i < count; i++) {
+    const vf v = load(pixels[i] + c, whole, channels - c);
+    sums[i] = vf_fma(v, v, sums[i]);
+  }
+}
+
+/* Adds the energy of each of a few pixels to the lanes of its sum. */
+INLINE void energies(vf *sums, const float *const *pixels, int count, int64_t channels) {
+  int64_t c = 0;
+  for (; c + LANES <= channels; c += LANES) add_squares(sums, pixels, count, channels, c, true);
+  if (c < channels) add_squares(sums, pixels, count, channels, c, false);
+}
+
+INLINE float least_sum(const vf *sums, int count) {
+  float least = __builtin_inff();
+  for (int i = 0; i < count; i++) {
+    const float sum = vf_sum(sums[i]);
+    least = sum < least ? sum : least;
+  }
+  return least;
+}
+
+INLINE sn__winograd_energy input(sn__winograd_form form, float *to, int64_t position_stride,
+                                 const float *const *pixels, const float *patch, int64_t row_stride,
+                                 int64_t pitch, int64_t channels, bool listed) {
+  const int size = sn__winograd_sizes_of(form).patch, first = (size - 1) / 2,
+            across = form == SN__WINOGRAD_4 ? 2 : 1;
+  const float *centre[4];
+  vf whole = vf_zero(), central[4] = {0};
+  UNROLL for (int i = 0; i < across * across; i++) {
+    const int y = first + i / across, x = first + i % across;
+    centre[i] = listed ? pixels[y * size + x] : patch + y * row_stride + x * pitch;
+  }
   int64_t c = 0;
   for (; c + LANES <= channels; c += LANES)
-    input_vector(form, to, position_stride, pixels, patch, row_stride, pitch, channels, c, listed, true);
+    whole +=
+        input_vector(form, to, position_stride, pixels, patch, row_stride, pitch, channels, c, listed, true);
   if (c < channels)
-    input_vector(form, to, position_stride, pixels, patch, row_stride, pitch, channels, c, listed, false);
+    whole +=
+        input_vector(form, to, position_stride, pixels, patch, row_stride, pitch, channels, c, listed, false);
+  energies(central, centre, across * across, channels);
+  return (sn__winograd_energy){.patch = vf_sum(whole), .centre = least_sum(central, across * across)};
+}
+
+static float least_window(sn__winograd_sizes sizes, const float *const *pixels, int64_t channels, int rows,
+                          int columns) {
+  vf thirds[MAX_PATCH][MAX_SIDE], windows[MAX_SIDE * MAX_SIDE];
+  for (int y = 0; y < (rows - 1) * sizes.stride + 3; y++) {
+    for (int x = 0; x < columns; x++) {
+      vf three[3] = {0};
+      energies(three, pixels + y * sizes.patch + x * sizes.stride, 3, channels);
+      thirds[y][x] = three[0] + three[1] + three[2];
+    }
+  }
+  for (int y = 0, top = 0; y < rows; y++, top += sizes.stride)
+    for (int x = 0; x < columns; x++)
+      windows[y * columns + x] = thirds[top][x] + thirds[top + 1][x] + thirds[top + 2][x];
+  return least_sum(windows, rows * columns);
+}
+
+static void traits(int32_t *to, const float *matrix, int64_t rows, int64_t columns) {
+  /* A patch that is transformed has values under 2^64, as its energy is finite. */
+  const float huge = 0x1p32F, rounder = 0x1p23F;
+  for (int64_t j = 0; j < columns; j += LANES) {
+    vi found = vi_splat(0);
+    for (int64_t i = 0; i < rows; i++) {
+      const vf w = vf_load(matrix + i * columns + j), size = vf_abs(w);
+      found |= ((w > 0.0F) & SN__HAS_POSITIVE) | ((w < 0.0F) & SN__HAS_NEGATIVE);
+      found |= (((size + rounder) - rounder != size) & SN__HAS_FRACTION) | (~(size < huge) & SN__HAS_HUGE);
+    }
+    memcpy(to + j, &found, sizeof found);
+  }
 }
 
 /* Finishes and stores one row of a tile, and prefetches that of the next tile along. */
@@ -199,6 +269,22 @@ INLINE void output_vector(sn__winograd_form form, const sn__winograd_tile *t, in
   UNROLL for (int i = 0; i < side; i++) if (i < t->rows) store_row(t, sums[i], side, i * t->width, c, whole);
 }
 
+INLINE void plain_vector(sn__winograd_form form, const sn__winograd_tile *t, int64_t c, bool whole) {
+  const int side = sn__winograd_sizes_of(form).side;
+  const vf bias = t->bias ? load(t->bias + c, whole, t->channels - c) : vf_zero();
+  for (int i = 0; i < t->rows; i++) {
+    vf sums[MAX_SIDE];
+    UNROLL for (int j = 0; j < side; j++) sums[j] =
+        vf_load(t->products + (i * side + j) * t->position_stride + c) + bias;
+    store_row(t, sums, side, i * t->width, c, whole);
+  }
+}
+
+INLINE void plain_output(sn__winograd_form form, const sn__winograd_tile *tile) {
+  for (int64_t c = 0; c < tile->channels; c += LANES)
+    plain_vector(form, tile, c, c + LANES <= tile->channels);
+}
+
 INLINE void output(sn__winograd_form form, const sn__winograd_tile *shared) {
   const sn__winograd_tile tile = *shared; /* a copy, which the stores cannot alias */
   int64_t c = 0;
@@ -206,27 +292,33 @@ INLINE void output(sn__winograd_form form, const sn__winograd_tile *shared) {
   if (c < tile.channels) output_vector(form, &tile, c, false);
 }
 
-#define DEFINE_TRANSFORMS(name, form)                                                                  \
-  static void filters_##name(float *to, int64_t position_stride, const float *taps, int64_t count) {   \
-    filters(form, to, position_stride, taps, count);                                                   \
-  }                                                                                                    \
-  static void input_##name(float *to, int64_t position_stride, const float *patch, int64_t row_stride, \
-                           int64_t pitch, int64_t channels) {                                          \
-    input(form, to, position_stride, NULL, patch, row_stride, pitch, channels, false);                 \
-  }                                                                                                    \
-  static void edge_input_##name(float *to, int64_t position_stride, const float *const *pixels,        \
-                                int64_t channels) {                                                    \
-    input(form, to, position_stride, pixels, NULL, 0, 0, channels, true);                              \
-  }                                                                                                    \
-  static void output_##name(const sn__winograd_tile *tile) {                                           \
-    output(form, tile);                                                                                \
+#define DEFINE_TRANSFORMS(name, form)                                                                \
+  static void filters_##name(float *to, int64_t position_stride, const float *taps, int64_t count) { \
+    filters(form, to, position_stride, taps, count);                                                 \
+  }                                                                                                  \
+  static sn__winograd_energy input_##name(float *to, int64_t position_stride, const float *patch,    \
+                                          int64_t row_stride, int64_t pitch, int64_t channels) {     \
+    return input(form, to, position_stride, NULL, patch, row_stride, pitch, channels, false);        \
+  }                                                                                                  \
+  static sn__winograd_energy edge_input_##name(float *to, int64_t position_stride,                   \
+                                               const float *const *pixels, int64_t channels) {       \
+    return input(form, to, position_stride, pixels, NULL, 0, 0, channels, true);                     \
+  }                                                                                                  \
+  static void output_##name(const sn__winograd_tile *tile) {                                         \
+    output(form, tile);                                                                              \
+  }                                                                                                  \
+  static void plain_output_##name(const sn__winograd_tile *tile) {                                   \
+    plain_output(form, tile);                                                                        \
   }
 DEFINE_TRANSFORMS(2, SN__WINOGRAD_2)
 DEFINE_TRANSFORMS(4, SN__WINOGRAD_4)
 DEFINE_TRANSFORMS(strided, SN__WINOGRAD_STRIDED)
 
-SN__DEFINE_KERNELS(sn__winograd_kernels) = {{
-    [SN__WINOGRAD_2] = {filters_2, input_2, edge_input_2, output_2},
-    [SN__WINOGRAD_4] = {filters_4, input_4, edge_input_4, output_4},
-    [SN__WINOGRAD_STRIDED] = {filters_strided, input_strided, edge_input_strided, output_strided},
-}};
+SN__DEFINE_KERNELS(sn__winograd_kernels) = {
+    .forms = {[SN__WINOGRAD_2] = {filters_2, input_2, edge_input_2, output_2, plain_output_2},
+              [SN__WINOGRAD_4] = {filters_4, input_4, edge_input_4, output_4, plain_output_4},
+              [SN__WINOGRAD_STRIDED] = {filters_strided, input_strided, edge_input_strided, output_strided,
+                                        plain_output_strided}},
+    .least_window = least_window,
+    .traits = traits,
+};

@@ -40,7 +40,7 @@ typedef struct sn_conv_options {
   int64_t output_size[SN_MAX_WINDOW_RANK];
 
   /* Rules out Winograd's algorithm for 3x3 kernels. That is up to three times as fast, but it rounds a few
-   * times more coarsely, and one infinity or NaN in `x` can turn a 4x4 block of the result to NaN. */
+   * times more coarsely. */
   bool no_winograd;
 } sn_conv_options;
 

@@ -1,7 +1,6 @@
 #include "kernels/ops/conv/weights.h"
 #include "kernels/dispatch/cast.h"
 #include "kernels/simd/depthwise.h"
-#include "kernels/simd/winograd.h"
 
 /* Neighbouring filters are often a power of two apart, so more of them at a time would fight for the ways of
  * one cache set. Every panel's width is a multiple of this. */
@@ -100,38 +99,6 @@ static void unpack_matrices(const sn__tile *tile) {
   }
 }
 
-/* A unit is this many input channels of one panel, whose nine taps then stay in L1. */
-enum { WINOGRAD_DEPTH = 8 };
-
-static int64_t filter_count(const sn__winograd_weights *p) {
-  const int size = sn__winograd_sizes_of((sn__winograd_form)p->form).filter;
-  return size * size;
-}
-
-static bool plan_winograd(sn__op *op) {
-  const sn__winograd_weights *p = op->params;
-  op->scratch_bytes = (int64_t)sizeof(float) * 9 * WINOGRAD_DEPTH * p->layout.panel;
-  return declare(op, sn__size_mul(filter_count(p), sn__gemm_packed_count(&p->layout)),
-                 sn__panel_count(&p->layout) * sn__ceil_div(p->layout.depth, WINOGRAD_DEPTH));
-}
-
-static void run_winograd(const sn__tile *tile) {
-  const sn__winograd_weights *p = tile->op->params;
-  const sn__gemm_layout *layout = &p->layout;
-  const sn__winograd_transforms *transforms = &sn__winograd_kernels_for((sn__isa)layout->isa)->forms[p->form];
-  const int64_t slabs = sn__ceil_div(layout->depth, WINOGRAD_DEPTH);
-  sn__matrix_weights taps = {
-      p->from, *layout, .out = layout->columns, .block = layout->columns, .depth_taps = 9, .column_taps = 1};
-  for (int64_t unit = tile->begin; unit < tile->end; unit++) {
-    int64_t column = unit / slabs * layout->panel, c = unit % slabs * WINOGRAD_DEPTH;
-    int64_t width = sn__panel_width(layout, column);
-    taps.in = sn__min(WINOGRAD_DEPTH, layout->depth - c);
-    pack_panel(&taps, tile->scratch, tile->in[0], c * p->from.in, 0, column);
-    float *panel = (float *)tile->out[0] + column * layout->depth;
-    transforms->filters(panel + c * width, sn__gemm_packed_count(layout), tile->scratch, taps.in * width);
-  }
-}
-
 static bool plan_depthwise(sn__op *op) {
   const sn__depthwise_weights *p = op->params;
   return declare(op, sn__depthwise_packed_count(p->channels, p->taps),
@@ -164,9 +131,6 @@ const sn__op_class sn__matrix_weights_class = {.name = "conv.pack",
                                                .plan = plan_matrices,
                                                .run = run_matrices,
                                                .unpack = unpack_matrices};
-
-const sn__op_class sn__winograd_weights_class = {
-    .name = "conv.pack_winograd", .flags = SN__OP_PACKS, .plan = plan_winograd, .run = run_winograd};
 
 const sn__op_class sn__depthwise_weights_class = {.name = "conv.pack_depthwise",
                                                   .flags = SN__OP_PACKS,

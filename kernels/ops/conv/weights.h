@@ -26,14 +26,6 @@ typedef struct sn__matrix_weights {
 } sn__matrix_weights;
 extern const sn__op_class sn__matrix_weights_class;
 
-/* The 3x3 filters of one group, transformed: a packed matrix for each of the form's filters in turn. */
-typedef struct sn__winograd_weights {
-  sn__weight_strides from;
-  sn__gemm_layout layout;
-  int64_t form; /* an sn__winograd_form */
-} sn__winograd_weights;
-extern const sn__op_class sn__winograd_weights_class;
-
 /* One filter for each output channel, as kernels/simd/depthwise.h wants them. */
 typedef struct sn__depthwise_weights {
   int64_t origin, channel_stride, tap_stride;
