@@ -3,6 +3,7 @@
  */
 #include "tests/model/jobs.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -10,6 +11,7 @@ enum { GRAPHS = 400, MOST_VALUES = 24, NAME = 16 };
 
 typedef struct builder {
   onnx_graph *graph;
+  sn_dtype dtype; /* for the steps that take any */
   int count, constants;
   struct value {
     char name[NAME];
@@ -210,17 +212,135 @@ static void convolve_and_normalise(builder *b, value x) {
 
 typedef void (*step_fn)(builder *b, value x);
 
+/* Draws a graph on `x`, and returns the names of two of its values. */
+static const char *grow(builder *b, array x, const step_fn *steps, int64_t step_count) {
+  onnx_input(b->graph, result(b, x.shape), x);
+  for (int64_t left = random_int(3, MOST_VALUES - 1); left > 0 && b->count < MOST_VALUES; left--) {
+    value from = &b->values[random_int(0, 3) ? b->count - 1 : random_int(0, b->count - 1)];
+    steps[random_int(0, step_count - 1)](b, from);
+  }
+  return text("v%d,v%d", b->count - 1, (int)random_int(0, b->count - 1));
+}
+
+static sn_shape draw_image_shape(void) {
+  sn_shape shape = SN_SHAPE(1, 4, 4, 8);
+  for (int axis = 0; axis < 3; axis++) shape.dims[axis] *= random_int(1, 2);
+  return shape;
+}
+
+/* A copy of `x` with a few NaNs, infinities or spikes, or a long run of zeros or denormals. */
+static array spoilt(array x, uint64_t kind) {
+  static const struct {
+    double value;
+    int64_t run;
+  } kinds[] = {{NAN, 1}, {INFINITY, 1}, {-INFINITY, 1}, {0x1p30, 1}, {-9999, 1}, {0, 100}, {0x1p-130, 100}};
+  array copy = array_zeros(x.dtype, x.shape);
+  for (int64_t i = 0; i < x.count; i++) copy.data[i] = x.data[i];
+  for (int64_t left = random_int(1, 2); left > 0; left--) {
+    const int64_t run = kinds[kind % COUNT_OF(kinds)].run, start = random_int(0, x.count - run);
+    for (int64_t i = start; i < start + run; i++) copy.data[i] = kinds[kind % COUNT_OF(kinds)].value;
+  }
+  return copy;
+}
+
+static double finite_peak(array x) {
+  double peak = 0.1; /* terms of about 1 may cancel, and leave nothing but their rounding */
+  for (int64_t i = 0; i < x.count; i++) peak = fmax(peak, isfinite(x.data[i]) ? fabs(x.data[i]) : 0);
+  return peak;
+}
+
+static array first_output(sn_model *model, array x) {
+  sn_tensor *input = put(x), *outputs[2];
+  ck_assert_int_eq(sn_model_run(test_scope(), model, &input, 1, outputs, 2, NULL), SN_OK);
+  return get(outputs[0]);
+}
+
+/* What is finite without the passes is so with them, and what the damage did not reach is as accurate as
+ * ever. What a spike did reach may have cancelled, so it has no bound. */
+static void expect_no_more_damage(onnx_graph *graph, const char *outputs, array x, uint64_t seed) {
+  sn_model *plain = load_graph(graph, outputs, SN_OPTIONS(sn_model_options, .skip_passes = "all"));
+  sn_model *rewritten = load_graph(graph, outputs, NULL);
+  const array bad = spoilt(x, seed), clean = first_output(plain, x);
+  const array want = first_output(plain, bad), got = first_output(rewritten, bad);
+  const bool has_spike = finite_peak(bad) > 1;
+  const double usual_error = 2e-4 * finite_peak(clean),
+               reached_error = has_spike ? INFINITY : 2e-4 * finite_peak(want);
+  for (int64_t i = 0; i < want.count; i++) {
+    const double error = fabs(got.data[i] - want.data[i]);
+    if (!isfinite(want.data[i]) ||
+        (isfinite(error) && error <= (want.data[i] == clean.data[i] ? usual_error : reached_error)))
+      continue;
+    ck_abort_msg("graph %d: element %d is %g, and should be %g", (int)seed, (int)i, got.data[i],
+                 want.data[i]);
+  }
+  sn_model_release(plain);
+  sn_model_release(rewritten);
+}
+
 static void check_random_graphs(const step_fn *steps, int64_t step_count) {
   for (uint64_t seed = 0; seed < GRAPHS; seed++) {
     random_seed(seed);
     builder b = {onnx_begin(17)};
-    sn_shape shape = SN_SHAPE(random_int(1, 2), 4 * random_int(1, 2), 4 * random_int(1, 2), 8);
-    onnx_input(b.graph, result(&b, shape), array_random(SN_F32, shape, -1, 1));
-    for (int64_t left = random_int(3, MOST_VALUES - 1); left > 0 && b.count < MOST_VALUES; left--) {
-      value x = &b.values[random_int(0, 3) ? b.count - 1 : random_int(0, b.count - 1)];
-      steps[random_int(0, step_count - 1)](&b, x);
-    }
-    rewritten_jobs(b.graph, text("v%d,v%d", b.count - 1, (int)random_int(0, b.count - 1)));
+    const array x = array_random(SN_F32, draw_image_shape(), -1, 1);
+    const char *outputs = grow(&b, x, steps, step_count);
+    rewritten_jobs(b.graph, outputs);
+    expect_no_more_damage(b.graph, outputs, x, seed);
+    ck_assert_int_eq(test_end_scope(), SN_OK);
+    test_free_all();
+  }
+}
+
+static array whole_numbers(sn_dtype dtype, sn_shape shape, int64_t reach) {
+  array x = array_zeros(dtype, shape);
+  for (int64_t i = 0; i < x.count; i++) x.data[i] = (double)random_int(-reach, reach);
+  return x;
+}
+
+/* Adds an elementwise node after `x`, and returns its result. */
+static const char *then(builder *b, const char *op, const char *x, const char *other) {
+  const char *y = text("e%d", b->constants++);
+  onnx_node(b->graph, op, other ? text("%s,%s", x, other) : x, y, "");
+  return y;
+}
+
+static const char *scalar(builder *b, double number) {
+  return constant(b, ARRAY(b->dtype, SN_SCALAR, number));
+}
+
+/* Whole numbers go through an exact product, then arithmetic that rounds, and are made whole and small again.
+ */
+static void count_and_round(builder *b, value x) {
+  const int64_t *dims = x->shape.dims, kernel = 1 + 2 * random_int(0, 1);
+  const bool convolves = random_int(0, 1);
+  const sn_shape shape = convolves ? SN_SHAPE(dims[1], dims[1], kernel, kernel) : SN_SHAPE(dims[3], dims[3]);
+  const char *y = text("p%d", b->count), *w = constant(b, whole_numbers(b->dtype, shape, 1));
+  onnx_node(b->graph, convolves ? "Conv" : "MatMul", text("%s,%s", x->name, w), y,
+            convolves && kernel == 3 ? "pads=[1,1,1,1]" : "");
+  for (int64_t left = random_int(1, 4); left > 0; left--) {
+    static const double numbers[] = {3, 7, 10, 0.1, 1.0 / 3};
+    const int64_t kind = random_int(0, 5);
+    if (kind == 0)
+      y = then(b, PICK("Relu", "Neg"), y, NULL);
+    else if (kind == 1)
+      y = then(b, "Add", y, partner(b, x, -1)->name);
+    else
+      y = then(b, PICK("Div", "Div", "Mul", "Add", "Sub"), y,
+               scalar(b, numbers[random_int(0, COUNT_OF(numbers) - 1)]));
+  }
+  y = then(b, PICK("Floor", "Ceil", "Round", "Sign"), y, NULL);
+  onnx_node(b->graph, "Clip", text("%s,%s,%s", y, scalar(b, -9), scalar(b, 9)), result(b, x->shape), "");
+}
+
+TEST(random_graphs_of_exact_steps_are_exact_with_the_passes_on) {
+  static const step_fn steps[] = {count_and_round, count_and_round, count_and_round, transpose, concatenate};
+  for (uint64_t seed = 0; seed < GRAPHS / 4; seed++) {
+    random_seed(seed);
+    builder b = {.graph = onnx_begin(17), .dtype = seed % 2 ? SN_F16 : SN_F32};
+    const char *outputs = grow(&b, whole_numbers(b.dtype, draw_image_shape(), 9), steps, COUNT_OF(steps));
+    sn_tensor **plain =
+        onnx_run_with(b.graph, outputs, SN_OPTIONS(sn_model_options, .skip_passes = "all"), NULL);
+    sn_tensor **rewritten = onnx_run(b.graph, outputs);
+    for (int i = 0; i < 2; i++) expect_equal(rewritten[i], get(plain[i]));
     ck_assert_int_eq(test_end_scope(), SN_OK);
     test_free_all();
   }
