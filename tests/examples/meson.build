@@ -12,6 +12,7 @@ if is_variable('examples')
   foreach name, arguments : {
     'audio': [root / 'tools' / 'examples' / 'smoother.onnx'],
     'digits': [digits_folder],
+    'find_and_read': [root / 'tools' / 'examples' / 'card_finder.onnx', digits_folder],
     'frame_loop': [digits_folder],
     'host_ops': [],
     'train_digits': [digits_folder],

@@ -1,4 +1,4 @@
-/* Reads the files of tools/digits, for the two examples that use them. */
+/* Reads the files of tools/digits, for the examples that use them. */
 #ifndef EXAMPLES_DIGIT_DATA_H
 #define EXAMPLES_DIGIT_DATA_H
 

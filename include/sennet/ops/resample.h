@@ -1,4 +1,5 @@
-/* Ops that read a tensor between its elements: resizing, RoI align and grid sampling.
+/* Ops that read a tensor between its elements: resizing, RoI align, grid sampling, and cropping camera
+ * frames.
  *
  * Like every op, these submit jobs and never block, on whichever thread has the scope. They borrow their
  * operands, and return a tensor that the scope owns, or NULL with the cause recorded in the scope. */
@@ -20,7 +21,7 @@ typedef enum sn_resize_coordinates {
   SN_RESIZE_HALF_PIXEL = 0,           /* (i + 0.5) / scale - 0.5, as image libraries do */
   SN_RESIZE_HALF_PIXEL_SYMMETRIC = 1, /* the same, but centred where m is not whole */
   SN_RESIZE_PYTORCH_HALF_PIXEL = 2,   /* the same as the first, but 0 where one element results */
-  SN_RESIZE_ALIGN_CORNERS = 3,        /* i * (n - 1) / (m - 1) */
+  SN_RESIZE_ALIGN_CORNERS = 3,        /* i * (n - 1) / (floor(m) - 1) */
   SN_RESIZE_ASYMMETRIC = 4,           /* i / scale */
   SN_RESIZE_TF_HALF_PIXEL = 5,        /* (i + 0.5) / scale */
   SN_RESIZE_CROP = 6                  /* evenly from crop_start * (n - 1) to crop_end * (n - 1) */
@@ -106,6 +107,52 @@ typedef struct sn_grid_sample_options {
  * axes of `grid`, and is 0 at a point with a NaN. Takes f32 and halves. */
 SN_API sn_tensor *sn_grid_sample(sn_scope *scope, sn_tensor *x, sn_tensor *grid,
                                  const sn_grid_sample_options *options);
+
+typedef enum sn_frame_format {
+  SN_FRAME_RGB = 0,
+  SN_FRAME_BGR = 1,
+  SN_FRAME_RGBA = 2, /* the fourth byte is ignored */
+  SN_FRAME_BGRA = 3,
+  SN_FRAME_NV12 = 4, /* rows of Y, and then half as many rows of U V pairs, with the same pitch */
+  SN_FRAME_YUYV = 5  /* Y U Y V for each two pixels */
+} sn_frame_format;
+
+/* How YUV becomes RGB. */
+typedef enum sn_frame_colours {
+  SN_FRAME_BT601 = 0, /* Y from 16 to 235, as most cameras give it */
+  SN_FRAME_BT709 = 1, /* the same range, with the weights of HD video */
+  SN_FRAME_JPEG = 2   /* BT.601 with Y from 0 to 255 */
+} sn_frame_colours;
+
+typedef struct sn_crop_frame_options {
+  size_t size;
+  sn_frame_format format;
+  sn_frame_colours colours;
+  /* The picture's size in pixels, where rows are padded or there are spare ones. By default, all that fit. */
+  int64_t frame_width, frame_height;
+  int64_t chroma_row; /* where NV12's pairs start; by default, they are the last third of the rows */
+  /* A value from 0 to 255 becomes (value * scale - mean) / std, by the result's channels. By default the
+   * scale is 1/255, and each std 1. */
+  float scale, mean[3], std[3];
+  sn_layout layout; /* of the result */
+  bool bgr;         /* the order of the result's channels, which by default is RGB */
+  bool relative;    /* regions are in fractions of the picture's width and height, and not in pixels */
+  /* Widens or heightens each region about its centre to the result's proportions, as a letterbox does. */
+  bool keep_aspect;
+  bool repeat_edge;    /* outside the picture is its nearest pixel, and not `outside_value` */
+  float outside_value; /* a grey from 0 to 255 */
+} sn_crop_frame_options;
+
+/* Makes a network's input from regions of a camera's frame. It crops, rotates, resizes bilinearly, converts
+ * colours and normalises in one pass, which reads only the pixels that it needs.
+ *
+ * `frame` is u8 [rows, pitch], or [rows, width, bytes of a pixel]. `regions` is f32 [R, 4], each x1, y1, x2,
+ * y2; or [R, 5], each the centre's x and y, the width, the height and an angle in radians, clockwise as seen.
+ * NULL is the whole picture, which spans from 0 to its width and height. A negative size mirrors, and a
+ * region that is not finite lies outside. The result is f32 [R, 3, height, width], or its channels-last form.
+ */
+SN_API sn_tensor *sn_crop_frame(sn_scope *scope, sn_tensor *frame, sn_tensor *regions, int64_t height,
+                                int64_t width, const sn_crop_frame_options *options);
 
 SN_END_DECLS
 #endif

@@ -1,5 +1,6 @@
 sources += files(
   'filter.c',
+  'frame.c',
   'grid_sample.c',
   'resize.c',
   'roi_align.c',
@@ -7,4 +8,4 @@ sources += files(
   'sweep_plan.c',
   'sweep_run.c',
 )
-vector_sources += files('../../simd/resample.c')
+vector_sources += files('../../simd/frame.c', '../../simd/resample.c')
