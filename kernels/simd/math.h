@@ -1,4 +1,5 @@
 /* The vector functions that other kernels inline. The coefficients are our own weighted minimax fits.
+ * tools/fit_math.py has the method, and compares its fits with these.
  *
  * Each keeps a NaN, and reaches its limit at the infinities. The error
  * bounds hold on every instruction set, and tests/kernels/elementwise/accuracy.c checks them. */

@@ -1,13 +1,14 @@
 """Writes card_finder.onnx, the detector that find_and_read.c runs. It needs `numpy` and `onnx`.
 
-It finds light square cards on a dark ground. Each square of the image is an anchor, and its score is the share
-of its pixels that are lit. Its boxes are corners, in fractions of the image.
+It finds light square cards on a dark ground. Each square of the image is an anchor, and its score is the
+share of its pixels that are lit. Its boxes are corners, in fractions of the image.
 """
 
 from pathlib import Path
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 HEIGHT, WIDTH, CARD = 48, 64, 8
@@ -19,7 +20,7 @@ def port(name: str, *shape: int) -> onnx.ValueInfoProto:
 
 
 def main() -> None:
-    constants = {
+    constants: dict[str, NDArray[np.generic]] = {
         "xs": np.array([[x / WIDTH, 0, (x + CARD) / WIDTH, 0] for x in range(COLUMNS)], np.float32),
         "ys": np.array([[[0, y / HEIGHT, 0, (y + CARD) / HEIGHT]] for y in range(ROWS)], np.float32),
         "box_shape": np.array([1, -1, 4], np.int64),
