@@ -1,17 +1,29 @@
-/* Sampling classes: a row's running sum of weights, and a binary search in it for each draw. */
+/* Sampling classes. The first stage sums the weights of each chunk of a row, relative to the chunk's largest
+ * logit. In the second, a draw bisects the running sums of its row's chunks, and then those within one. */
 #include "kernels/dispatch/cast.h"
 #include "kernels/ops/random/source.h"
 
 #include <math.h>
 
-enum { BLOCK = SN__RANDOM_BLOCK };
+enum { BLOCK = SN__RANDOM_BLOCK, CHUNK = 8192, UNIT_DRAWS = 1024 };
 enum { KEY, LOGITS };
 
-/* A unit is a run of the result's elements, so that one row with many samples is shared out too. */
 typedef struct state {
-  int64_t classes;
-  int64_t unit;
+  int64_t rows, classes, chunks;
+  int64_t unit; /* draws; one row with many of them is shared out too */
 } state;
+
+/* A row of the workspace. */
+typedef struct row_sums {
+  double *sums;    /* for each class: they start again with each chunk */
+  double *largest; /* for each chunk */
+} row_sums;
+
+static row_sums row_of(const sn__tile *tile, int64_t row) {
+  const state *s = tile->op->state;
+  double *sums = (double *)tile->workspace + row * (s->classes + s->chunks);
+  return (row_sums){sums, sums + s->classes};
+}
 
 static bool plan(sn__op *op) {
   const sn__multinomial_params *p = op->params;
@@ -29,18 +41,22 @@ static bool plan(sn__op *op) {
   shape.dims[shape.rank - 1] = p->samples;
   if (!sn__op_output(op, 0, p->dtype, shape)) return false;
 
-  /* No shorter than the classes unless the row is, so that summing them never outweighs the draws. */
-  s->unit = sn__max(1, sn__min(p->samples, sn__max(s->classes, 1024)));
-  op->scratch_bytes = s->classes * (int64_t)sizeof(double);
-  sn__op_stage(op, sn__ceil_div(op->out[0].count, s->unit),
-               8.0 * (double)s->classes + 40.0 * (double)s->unit);
+  if (op->out[0].count == 0) return true;
+  s->rows = op->in[LOGITS].count / s->classes;
+  s->chunks = sn__ceil_div(s->classes, CHUNK);
+  s->unit = sn__min(p->samples, UNIT_DRAWS);
+  op->workspace_bytes = s->rows * (s->classes + s->chunks) * (int64_t)sizeof(double);
+  op->scratch_bytes = s->chunks * (int64_t)sizeof(double);
+  sn__op_stage(op, s->rows * s->chunks, 8.0 * (double)sn__min(s->classes, CHUNK));
+  sn__op_stage(op, sn__ceil_div(op->out[0].count, s->unit), 40.0 * (double)(s->chunks + s->unit));
   return true;
 }
 
-static void sum_weights(double *sums, const sn__tile *tile, int64_t row, int64_t classes) {
+/* Sums the weights of the logits from element `first` on, and returns the largest of those. */
+static double sum_weights(double *sums, const sn__tile *tile, int64_t first, int64_t classes) {
   const sn__op *op = tile->op;
   sn_dtype dtype = op->in[LOGITS].dtype;
-  const char *logits = (const char *)tile->in[LOGITS] + row * classes * (int64_t)sn_dtype_size(dtype);
+  const char *logits = (const char *)tile->in[LOGITS] + first * (int64_t)sn_dtype_size(dtype);
   sn__convert(op->isa, sums, SN_F64, logits, dtype, classes);
   double largest = -INFINITY, total = 0;
   for (int64_t i = 0; i < classes; i++) {
@@ -54,7 +70,25 @@ static void sum_weights(double *sums, const sn__tile *tile, int64_t row, int64_t
     /* The largest has weight 1, even if it is an infinity. */
     for (int64_t i = 0; i < count; i++) weights[i] = part[i] == largest ? 0 : (float)(part[i] - largest);
     sn__random_kernels_for(op->isa)->exponentiate(weights, count);
-    for (int64_t i = 0; i < count; i++) part[i] = total += weights[i];
+    for (int64_t i = 0; i < count; i++) {
+      total += weights[i];
+      part[i] = total;
+    }
+  }
+  return largest;
+}
+
+static int64_t chunk_size(const state *s, int64_t chunk) {
+  return sn__min(CHUNK, s->classes - chunk * CHUNK);
+}
+
+static void sum_chunks(double *totals, const state *s, row_sums row) {
+  double largest = -INFINITY, total = 0;
+  for (int64_t c = 0; c < s->chunks; c++) largest = fmax(largest, row.largest[c]);
+  for (int64_t c = 0; c < s->chunks; c++) {
+    double scale = row.largest[c] == largest ? 1 : exp(row.largest[c] - largest);
+    total += scale * row.sums[c * CHUNK + chunk_size(s, c) - 1];
+    totals[c] = total;
   }
 }
 
@@ -66,25 +100,50 @@ static int64_t search(const double *sums, int64_t classes, double target) {
   return first;
 }
 
-static void run(const sn__tile *tile) {
+/* `share` is above 0, and at most 1. */
+static int64_t draw_class(const state *s, row_sums row, const double *totals, double share) {
+  double target = share * totals[s->chunks - 1];
+  int64_t chunk = search(totals, s->chunks, target), size = chunk_size(s, chunk);
+  double before = chunk ? totals[chunk - 1] : 0;
+  const double *sums = row.sums + chunk * CHUNK;
+  if (s->chunks > 1) target = (target - before) / (totals[chunk] - before) * sums[size - 1];
+  return chunk * CHUNK + search(sums, size, target);
+}
+
+static void run_draws(const sn__tile *tile) {
   const sn__op *op = tile->op;
   const sn__multinomial_params *p = op->params;
   const state *s = op->state;
   sn__random_key key = sn__random_tile_key(tile);
-  double *sums = tile->scratch, draws[BLOCK];
+  double draws[BLOCK];
+  row_sums row = {0};
   int64_t begin = tile->begin * s->unit, end = sn__min(tile->end * s->unit, op->out[0].count);
   for (int64_t i = begin, row_end = begin; i < end; i++) {
     if (i == row_end) {
-      int64_t row = i / p->samples;
-      sum_weights(sums, tile, row, s->classes);
-      row_end = (row + 1) * p->samples;
+      row = row_of(tile, i / p->samples);
+      sum_chunks(tile->scratch, s, row);
+      row_end = (i / p->samples + 1) * p->samples;
     }
     if (i == begin || i % BLOCK == 0) sn__random_unit_f64(draws, op->isa, &key, i / BLOCK, 0);
-    int64_t drawn = search(sums, s->classes, draws[i % BLOCK] * sums[s->classes - 1]);
+    int64_t drawn = draw_class(s, row, tile->scratch, draws[i % BLOCK]);
     if (p->dtype == SN_I32)
       ((int32_t *)tile->out[0])[i] = (int32_t)drawn;
     else
       ((int64_t *)tile->out[0])[i] = drawn;
+  }
+}
+
+static void run(const sn__tile *tile) {
+  const state *s = tile->op->state;
+  if (tile->stage) {
+    run_draws(tile);
+    return;
+  }
+  for (int64_t unit = tile->begin; unit < tile->end; unit++) {
+    int64_t index = unit / s->chunks, chunk = unit % s->chunks;
+    row_sums row = row_of(tile, index);
+    row.largest[chunk] =
+        sum_weights(row.sums + chunk * CHUNK, tile, index * s->classes + chunk * CHUNK, chunk_size(s, chunk));
   }
 }
 

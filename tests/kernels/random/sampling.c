@@ -108,3 +108,24 @@ TEST(bad_sampling_is_refused) {
   expect_error(sn_dropout(test_scope(), &rng, put(array_zeros(SN_I32, SN_SCALAR)), 0.5, NULL), SN_ERROR_TYPE,
                "i32");
 }
+
+TEST(multinomial_weighs_the_chunks_of_a_long_row_against_each_other) {
+  static const int64_t classes[] = {5, 8191, 20000, 39999};
+  array logits = array_zeros(SN_F32, SN_SHAPE(2, 40000));
+  for (int64_t i = 0; i < logits.count; i++) logits.data[i] = i % 2 ? NAN : -INFINITY;
+  for (int k = 0; k < 4; k++) {
+    logits.data[classes[k]] = 100 + log(k + 1);
+    logits.data[40000 + classes[k]] = k % 2 ? INFINITY : 1e30;
+  }
+  sn_rng rng = {.seed = 1};
+  array drawn = get(sn_multinomial(test_scope(), &rng, put(logits), 10000, SN_I32));
+  int counts[2][4] = {0}, total = 0;
+  for (int64_t i = 0; i < drawn.count; i++)
+    for (int k = 0; k < 4; k++) counts[i / 10000][k] += drawn.data[i] == (double)classes[k];
+  for (int k = 0; k < 4; k++) {
+    ck_assert_double_eq_tol(counts[0][k], 1000 * (k + 1), 200);
+    ck_assert_double_eq_tol(counts[1][k], 5000 * (k % 2), k % 2 ? 200 : 0.5);
+    total += counts[0][k] + counts[1][k];
+  }
+  ck_assert_int_eq(total, 20000);
+}
