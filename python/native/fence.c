@@ -1,4 +1,4 @@
-/* Fences, and the queues that bring their completions to event loops. */
+/* Fences, events, and the queues that bring their completions to event loops. */
 #include "native.h"
 
 /* Python handles signals only with the GIL, so a blocked thread takes that this often: Ctrl-C feels
@@ -45,6 +45,31 @@ static PyObject *fence_progress(PyObject *Py_UNUSED(module), PyObject *value) {
   return Py_BuildValue("KK", (unsigned long long)finished, (unsigned long long)known);
 }
 
+static PyObject *event_create(PyObject *Py_UNUSED(module), PyObject *args) {
+  handle *runtime;
+  const char *label;
+  if (!PyArg_ParseTuple(args, "O&z", to_runtime, &runtime, &label)) return NULL;
+  sn_error error;
+  sn_event *event = sn_event_create(runtime->object, SN_OPTIONS(sn_event_options, .label = label), &error);
+  if (!event) return raise_status(error.code, error.message);
+  PyObject *fence = handle_new(FENCE, sn_event_fence(event), runtime);
+  return Py_BuildValue("NN", handle_new(EVENT, event, runtime), fence);
+}
+
+static PyObject *event_end(PyObject *Py_UNUSED(module), PyObject *args) {
+  PyObject *value;
+  const char *failure;
+  if (!PyArg_ParseTuple(args, "Oz", &value, &failure)) return NULL;
+  handle *event = handle_of(value, EVENT);
+  if (!event) return NULL;
+  if (failure)
+    sn_event_fail(event->object, failure);
+  else
+    sn_event_complete(event->object);
+  event->object = NULL;
+  Py_RETURN_NONE;
+}
+
 static PyObject *queue_create(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
   sn_error error;
   sn_queue *queue = sn_queue_create(NULL, &error);
@@ -80,6 +105,8 @@ PyMethodDef fence_functions[] = {
     {"fence_wait", fence_wait, METH_VARARGS},
     {"fence_cancel", fence_cancel, METH_O},
     {"fence_progress", fence_progress, METH_O},
+    {"event_create", event_create, METH_VARARGS},
+    {"event_end", event_end, METH_VARARGS},
     {"queue_create", queue_create, METH_NOARGS},
     {"queue_watch", queue_watch, METH_VARARGS},
     {"queue_take", queue_take, METH_O},

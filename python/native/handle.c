@@ -7,7 +7,7 @@
 
 static const char *const kind_names[] = {
     [RUNTIME] = "runtime", [MODEL] = "model", [SCOPE] = "scope", [TENSOR] = "tensor",
-    [FENCE] = "future",    [PIN] = "pin",     [QUEUE] = "queue"};
+    [FENCE] = "future",    [PIN] = "pin",     [QUEUE] = "queue", [EVENT] = "event"};
 
 static PyTypeObject *handle_type;
 static PyObject *error_for; /* sennet._errors.error_for */
@@ -39,6 +39,7 @@ static void release_object(handle_kind kind, void *object) {
   case TENSOR: sn_tensor_release(object); break;
   case FENCE: sn_fence_release(object); break;
   case PIN: sn_pin_release(object); break;
+  case EVENT: sn_event_fail(object, "an event was dropped before it ended"); break;
   case QUEUE: sn_queue_release(object); break;
   }
 }

@@ -10,13 +10,13 @@
 
 #include <sennet/sennet.h>
 
-typedef enum handle_kind { RUNTIME, MODEL, SCOPE, TENSOR, FENCE, PIN, QUEUE } handle_kind;
+typedef enum handle_kind { RUNTIME, MODEL, SCOPE, TENSOR, FENCE, PIN, QUEUE, EVENT } handle_kind;
 
 /* Owns one reference to an object of the library. */
 typedef struct handle {
   PyObject head;
   handle_kind kind;
-  void *object;           /* NULL once a scope has ended or a runtime is destroyed */
+  void *object;           /* NULL once a scope or event has ended, or a runtime is destroyed */
   struct handle *runtime; /* kept alive by the handles whose work it may yet do, and NULL in the others */
   unsigned forks;         /* how many lay between the first process and the one that made this */
   Py_ssize_t bytes;       /* of a pin */

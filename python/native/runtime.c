@@ -65,6 +65,16 @@ static PyObject *scope_check(PyObject *Py_UNUSED(module), PyObject *value) {
   Py_RETURN_NONE;
 }
 
+static PyObject *scope_after(PyObject *module, PyObject *args) {
+  handle *scope;
+  PyObject *value;
+  if (!PyArg_ParseTuple(args, "O&O", to_scope, &scope, &value)) return NULL;
+  handle *fence = handle_of(value, FENCE);
+  if (!fence) return NULL;
+  sn_scope_after(scope->object, fence->object);
+  return scope_check(module, (PyObject *)scope);
+}
+
 static PyObject *scope_end(PyObject *Py_UNUSED(module), PyObject *value) {
   handle *scope = handle_of(value, SCOPE);
   if (!scope) return NULL;
@@ -88,6 +98,15 @@ static PyObject *trace_stop(PyObject *Py_UNUSED(module), PyObject *value) {
   if (!runtime) return NULL;
   sn_trace_stop(runtime->object);
   return PyLong_FromUnsignedLongLong(sn_trace_dropped(runtime->object));
+}
+
+static PyObject *trace_span(PyObject *Py_UNUSED(module), PyObject *args) {
+  handle *runtime;
+  const char *name;
+  unsigned long long start_ns;
+  if (!PyArg_ParseTuple(args, "O&sK", to_runtime, &runtime, &name, &start_ns)) return NULL;
+  sn_trace_span(runtime->object, name, start_ns);
+  Py_RETURN_NONE;
 }
 
 static PyObject *trace_save(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -126,16 +145,11 @@ static PyObject *trace_slices(PyObject *Py_UNUSED(module), PyObject *value) {
 }
 
 PyMethodDef runtime_functions[] = {
-    {"runtime_create", runtime_create, METH_VARARGS},
-    {"runtime_destroy", runtime_destroy, METH_O},
-    {"runtime_trim", runtime_trim, METH_O},
-    {"runtime_stats", runtime_stats, METH_O},
-    {"scope_begin", scope_begin, METH_VARARGS},
-    {"scope_check", scope_check, METH_O},
-    {"scope_end", scope_end, METH_O},
-    {"trace_start", trace_start, METH_VARARGS},
-    {"trace_stop", trace_stop, METH_O},
-    {"trace_save", trace_save, METH_VARARGS},
-    {"trace_slices", trace_slices, METH_O},
-    {0},
+    {"runtime_create", runtime_create, METH_VARARGS}, {"runtime_destroy", runtime_destroy, METH_O},
+    {"runtime_trim", runtime_trim, METH_O},           {"runtime_stats", runtime_stats, METH_O},
+    {"scope_begin", scope_begin, METH_VARARGS},       {"scope_check", scope_check, METH_O},
+    {"scope_after", scope_after, METH_VARARGS},       {"scope_end", scope_end, METH_O},
+    {"trace_start", trace_start, METH_VARARGS},       {"trace_stop", trace_stop, METH_O},
+    {"trace_span", trace_span, METH_VARARGS},         {"trace_save", trace_save, METH_VARARGS},
+    {"trace_slices", trace_slices, METH_O},           {0},
 };

@@ -23,7 +23,7 @@ from ._errors import (
 from ._future import Future
 from ._model import Model, Port
 from ._runtime import Runtime, Stats
-from ._scope import Priority, Scope
+from ._scope import Event, Priority, Scope
 from ._tensor import Tensor
 from ._trace import Slice, Trace
 
@@ -38,6 +38,7 @@ __all__ = [
     "CancelledError",
     "DTypeError",
     "Error",
+    "Event",
     "FileError",
     "FormatError",
     "Future",

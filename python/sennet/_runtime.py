@@ -12,7 +12,7 @@ from . import _native
 from ._arrays import TYPES, as_dense, code_of, is_literal, view_of
 from ._errors import ArgumentError, check_count, choose
 from ._model import Model
-from ._scope import Priority, Scope
+from ._scope import Event, Priority, Scope
 from ._source import Source, StrPath
 from ._tensor import Tensor
 from ._trace import Trace
@@ -133,6 +133,9 @@ class Runtime:
     def scope(self, *, priority: Priority = "normal", label: str | None = None) -> Scope:
         """A context manager that gathers ops into one unit of work. `label` names it in the trace."""
         return Scope(self, priority, label)
+
+    def event(self, label: str | None = None) -> Event:
+        return Event(self, label)
 
     def trace(self, path: StrPath | None = None, *, capacity: int | None = None) -> Trace:
         """A context manager that records the newest `capacity` events, and writes them for Perfetto."""

@@ -37,6 +37,10 @@ class Scope:
             raise ArgumentError("a scope has no future until its block ends")
         return self._future
 
+    def after(self, work: Future[Any] | Event) -> None:
+        """Makes the ops that follow wait for other work, and fail if that does. This call does not wait."""
+        _native.scope_after(self._handle, work._fence)
+
     def __await__(self) -> Generator[Any, None, None]:
         return self.future.__await__()
 
@@ -49,6 +53,19 @@ class Scope:
         self._future = Future(_native.scope_end(self._handle), lambda: None)
         if kind is not None:
             self._future.cancel()
+
+
+class Event:
+    """Something outside the runtime, such as a read, for `Scope.after`. End it once. Dropping it fails it."""
+
+    def __init__(self, runtime: Runtime, label: str | None = None) -> None:
+        self._handle, self._fence = _native.event_create(runtime._own(), label)
+
+    def complete(self) -> None:
+        _native.event_end(self._handle, None)
+
+    def fail(self, message: str) -> None:
+        _native.event_end(self._handle, message)
 
 
 def open_scope() -> Scope | None:

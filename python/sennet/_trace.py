@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from . import _native
@@ -37,6 +40,15 @@ class Trace:
         #: After the block: the slices in the order in which they ended, and how many events were overwritten.
         self.slices: list[Slice] = []
         self.dropped = 0
+
+    @contextlib.contextmanager
+    def span(self, name: str) -> Iterator[None]:
+        """Shows a block of Python's own beside the jobs."""
+        start_ns = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+        try:
+            yield
+        finally:
+            _native.trace_span(self._runtime._own(), name, start_ns)
 
     def __enter__(self) -> Self:
         _native.trace_start(self._runtime._own(), self._capacity)

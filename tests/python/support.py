@@ -15,7 +15,6 @@ import onnx
 import onnx.parser
 
 import sennet
-from sennet import _native
 
 ROOT = Path(__file__).resolve().parents[2]
 X = np.float32([[-1, 2, -3], [4, -5, 6]])
@@ -50,12 +49,14 @@ ENDLESS = serialised(
 @contextlib.contextmanager
 def gate(runtime: sennet.Runtime, data: Any = X) -> Iterator[sennet.Tensor]:
     """A tensor that no job can read until the block ends."""
-    tensor = runtime.variable(data)
-    pin = _native.tensor_pin(tensor._handle, True)
+    event = runtime.event()
+    with runtime.scope() as scope:
+        scope.after(event)
+        tensor = sennet.ops.copy(data)
     try:
         yield tensor
     finally:
-        del pin
+        event.complete()
 
 
 class Case(unittest.TestCase):

@@ -49,18 +49,19 @@ class Blocking(Case):
     def test_urgent_runs_go_first(self) -> None:
         runtime = self.enterContext(sennet.Runtime(1))
         relu = runtime.load(RELU)
+        levels = "low", "normal", "high"
         with runtime.trace() as trace:
             with gate(runtime) as x:
                 futures = [
-                    relu.submit({"x": x}, priority=level, label=level) for level in ("low", "normal", "high")
+                    relu.submit({"x": x}, priority=level, label=level) for level in levels
                 ]
             for future in futures:
                 future.result(PATIENCE)
-        labels = [piece.scope for piece in trace.slices if piece.category == "op"]
+        labels = [piece.scope for piece in trace.slices if piece.category == "op" and piece.scope in levels]
         self.assertEqual(list(dict.fromkeys(labels)), ["high", "normal", "low"])
 
     def test_a_full_queue_refuses_at_once(self) -> None:
-        runtime = self.enterContext(sennet.Runtime(1, max_scopes=1))
+        runtime = self.enterContext(sennet.Runtime(1, max_scopes=2))
         relu = runtime.load(RELU)
         with gate(runtime) as x:
             relu.submit({"x": x})
@@ -73,7 +74,7 @@ class Blocking(Case):
         with concurrent.futures.ThreadPoolExecutor(1) as threads:
             with gate(self.runtime) as x:
                 blocked = threads.submit(self.relu.run, {"x": x})
-                while self.runtime.stats().unfinished_scopes == 0:
+                while self.runtime.stats().unfinished_scopes < 2:
                     os.sched_yield()
             self.same(blocked.result(PATIENCE)["y"], np.maximum(X, 0))
 

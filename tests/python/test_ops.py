@@ -231,11 +231,35 @@ class Scopes(Case):
             ops.gather(X, [9], 0)
         self.assertIsInstance(scope.future.exception(), sennet.RangeError)
 
+    def test_an_event_holds_ops_back_until_their_input_has_arrived(self) -> None:
+        frame, arrived = np.zeros_like(X), self.runtime.event()
+        with self.runtime.scope() as scope:
+            scope.after(arrived)
+            y = self.runtime.wrap(frame) * 2
+        frame[:] = X
+        arrived.complete()
+        self.same(y, 2 * X)
+        with self.assertRaisesRegex(sennet.ArgumentError, "has ended"):
+            arrived.complete()
+
+    def test_an_event_that_fails_or_is_dropped_fails_what_follows(self) -> None:
+        for cause in "no signal", "dropped":
+            event = self.runtime.event()
+            with self.runtime.scope() as scope:
+                scope.after(event)
+                y = ops.neg(X)
+            if cause != "dropped":
+                event.fail(cause)
+            del event
+            with self.assertRaisesRegex(sennet.Error, cause):
+                y.wait(PATIENCE)
+
     def test_the_trace_has_the_scopes_jobs(self) -> None:
         with self.runtime.trace(self.folder / "trace.json") as trace:
             with self.runtime.scope(label="frame") as scope:
                 ops.softmax(self.relu({"x": X})["y"])
-            scope.future.result()
+            with trace.span("waiting"):
+                scope.future.result()
         self.assertIn(("softmax", "frame"), [(piece.name, piece.scope) for piece in trace.slices])
         events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
-        self.assertIn("softmax", [event.get("name") for event in events])
+        self.assertLessEqual({"softmax", "waiting"}, {event.get("name") for event in events})

@@ -35,9 +35,8 @@ def setUpModule() -> None:
         "object_store_memory": 100 << 20,
         "node_ip_address": "127.0.0.1",
     }
-    folder = unittest.enterModuleContext(tempfile.TemporaryDirectory())
     cluster = Cluster(
-        initialize_head=True, head_node_args={**node, "include_dashboard": False, "temp_dir": folder}
+        initialize_head=True, head_node_args={**node, "include_dashboard": False}
     )
     unittest.addModuleCleanup(cluster.shutdown)
     cluster.add_node(**node)
@@ -102,7 +101,7 @@ class OnRay(unittest.TestCase):
         import ray_serve
 
         self.addCleanup(serve.shutdown)
-        serve.start(http_options={"location": "HeadOnly"})
+        serve.start(proxy_location="HeadOnly")
         serve.run(ray_serve.application(RELU))
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with direct.open("http://127.0.0.1:8000", json.dumps({"x": X.tolist()}).encode()) as reply:

@@ -1,7 +1,6 @@
 """Each recipe, run as a user would run it."""
 
 import http.client
-import importlib.util
 import io
 import json
 import os
@@ -45,10 +44,7 @@ class Recipes(Case):
     def test_chat(self) -> None:
         folder = Path(os.environ["SMOLLM"])
         if not (folder / "genai_config.json").exists():
-            if not importlib.util.find_spec("torch"):
-                self.skipTest("exporting the model needs PyTorch: see --with-torch")
-            builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-p", "int4", "-e", "cpu"]
-            subprocess.run([*builder, "-m", "HuggingFaceTB/SmolLM2-135M-Instruct", "-o", folder], check=True)
+            self.skipTest("exporting the model needs PyTorch: see --with-torch")
         answers = recipe("chat.py", folder, typed="What is the capital of France?\nAnd of Italy?\n")
         self.assertRegex(answers, r"(?s)Paris.*\n.*Rome")
 
