@@ -126,9 +126,10 @@ class Runtime:
         Nothing is copied, so leave that memory alone while work that uses it is unfinished.
         """
         array = view_of(data)
-        if as_dense(array) is not array:
+        dense = as_dense(array)
+        if dense.ctypes.data != array.ctypes.data:
             raise ArgumentError("only a dense and aligned array in native byte order can be wrapped")
-        return Tensor(self, _native.tensor_wrap(self._own(), array), writable=True)
+        return Tensor(self, _native.tensor_wrap(self._own(), dense), writable=True)
 
     def scope(self, *, priority: Priority = "normal", label: str | None = None) -> Scope:
         """A context manager that gathers ops into one unit of work. `label` names it in the trace."""

@@ -19,9 +19,9 @@ modules += custom_target(
 )
 alias_target('python-modules', modules)
 
-# Debian has no static libuv or SLEEF that a shared object can hold, so the wheel brings copies.
+# Debian has no static form of these that the wheel could link, so it brings copies.
 bundled = []
-foreach name, library : {'uv': libuv, 'sleef': sleef}
+foreach name, library : {'uv': libuv, 'sleef': sleef, 'cjson': dependency('libcjson', required: false)}
   if library.found()
     bundled += custom_target(
       input: library.get_variable('libdir') / 'lib' + name + '.so',

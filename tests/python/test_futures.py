@@ -52,9 +52,7 @@ class Blocking(Case):
         levels = "low", "normal", "high"
         with runtime.trace() as trace:
             with gate(runtime) as x:
-                futures = [
-                    relu.submit({"x": x}, priority=level, label=level) for level in levels
-                ]
+                futures = [relu.submit({"x": x}, priority=level, label=level) for level in levels]
             for future in futures:
                 future.result(PATIENCE)
         labels = [piece.scope for piece in trace.slices if piece.category == "op" and piece.scope in levels]

@@ -35,9 +35,7 @@ def setUpModule() -> None:
         "object_store_memory": 100 << 20,
         "node_ip_address": "127.0.0.1",
     }
-    cluster = Cluster(
-        initialize_head=True, head_node_args={**node, "include_dashboard": False}
-    )
+    cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
     unittest.addModuleCleanup(cluster.shutdown)
     cluster.add_node(**node)
     ray.init(cluster.address, _node_ip_address="127.0.0.1", log_to_driver=False, logging_level="error")
