@@ -95,14 +95,14 @@ double sn__gemm_cycles(const sn__gemm_layout *layout, int64_t rows, int64_t colu
 }
 
 void sn__gemm_pack(const sn__gemm_layout *layout, float *packed, const sn__gemm_source *source, int64_t begin,
-                   int64_t end, float scale) {
+                   int64_t end) {
   const sn__gemm_kernels *kernels = kernels_of(layout);
   if (!source->depth_count) return;
   for (int64_t j = begin; j < end; j += layout->panel) {
     int64_t columns = sn__min(layout->panel, end - j);
     kernels->pack(packed + j * layout->depth + source->depth_begin * padded(kernels, columns),
                   source->data + j * source->column_stride, source->depth_count, columns,
-                  source->depth_stride, source->column_stride, scale);
+                  source->depth_stride, source->column_stride);
   }
 }
 

@@ -72,10 +72,10 @@ typedef struct sn__gemm_source {
   int64_t depth_begin, depth_count; /* all of the depth, or one tap of it */
 } sn__gemm_source;
 
-/* Packs columns [begin, end) of the source, times `scale`, into their place in `packed`, which is the whole
+/* Packs columns [begin, end) of the source into their place in `packed`, which is the whole
  * packed B, of floats. `begin` is a multiple of the panel, and so is `end` unless it is the last column. */
 void sn__gemm_pack(const sn__gemm_layout *layout, float *packed, const sn__gemm_source *source, int64_t begin,
-                   int64_t end, float scale);
+                   int64_t end);
 
 /* What follows the sum, in this order. Zero means none of it. Each pointer is to column 0 of the layout, and
  * `residual` is to the call's first row. Relu, relu6 and clip happen in registers, and any other activation
@@ -123,7 +123,6 @@ typedef struct sn__gemm_unpacked_task {
   const float *a, *b;
   int64_t a_stride;
   int64_t depth_stride, column_stride; /* B's */
-  float scale;                         /* multiplies B */
   float *c;
   int64_t c_stride;
   sn__epilogue epilogue;

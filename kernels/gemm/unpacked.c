@@ -27,7 +27,7 @@ static void multiply_by_dots(const sn__gemm_unpacked_task *task) {
                                 .c = task->c,
                                 .c_stride = task->c_stride,
                                 .accumulates = rest.accumulates};
-  sn__gemm_kernels_for(task->isa)->dots(&block, task->scale);
+  sn__gemm_kernels_for(task->isa)->dots(&block);
   sn__epilogue_apply(task->isa, &rest, task->c, task->c_stride, task->rows, 0, task->columns);
 }
 
@@ -46,7 +46,7 @@ static void multiply_piece(const sn__gemm_unpacked_task *whole, int64_t k, int64
   task.epilogue = sn__epilogue_part(&whole->epilogue, j, k == 0, k + depth == whole->depth, task.c);
   if (!in_place) {
     const sn__gemm_source source = {b, whole->depth_stride, whole->column_stride, 0, depth};
-    sn__gemm_pack(&layout, whole->scratch, &source, 0, columns, whole->scale);
+    sn__gemm_pack(&layout, whole->scratch, &source, 0, columns);
   }
   sn__gemm(&task);
 }
@@ -58,7 +58,7 @@ void sn__gemm_unpacked(const sn__gemm_unpacked_task *task) {
     return;
   }
   const bool small = task->depth * task->depth_stride <= 4096;
-  const bool in_place = task->column_stride == 1 && task->scale == 1 && (task->rows <= FEW_ROWS || small);
+  const bool in_place = task->column_stride == 1 && (task->rows <= FEW_ROWS || small);
   /* In place, a shallow piece is a few rows of B that the hardware can follow from end to end. */
   const int64_t depth_step = in_place && !small && task->columns > PIECE_COLUMNS ? 32 : PIECE_DEPTH;
   const int64_t whole_vectors = in_place ? task->columns - task->columns % 16 : 0;

@@ -365,8 +365,9 @@ static void multiply(const sn__gemm_block *block) {
   const tile_fn *by_height = halves && !block->widened ? half_tiles[block->storage] : tiles[vectors - 1];
   const int64_t first = halves && block->widened ? widen(block, &s, depth, vectors) : 0;
   for (int64_t row = first, height = tallest_tile; row < rows; row += height) {
-    /* A low tile has too few sums in flight, so the last two share their rows evenly. */
+    /* A low tile has too few sums in flight, so the last two or three share their rows evenly. */
     const int64_t left = rows - row;
+    if (left == 2 * tallest_tile + 1) height = tallest_tile - 1;
     if (left < 2 * tallest_tile) height = left > tallest_tile ? left / 2 : left;
     by_height[height - 1](block, &s, row);
   }
@@ -420,7 +421,7 @@ static void finish_in_place(const sn__gemm_block *shared) {
   }
 }
 
-static void dots(const sn__gemm_block *block, float scale) {
+static void dots(const sn__gemm_block *block) {
   enum { COLUMNS = 4 };
   const int64_t depth = block->depth, whole = depth - depth % LANES;
   const uintptr_t next_columns = COLUMNS * (uintptr_t)block->b_stride * sizeof(float);
@@ -445,7 +446,7 @@ static void dots(const sn__gemm_block *block, float scale) {
       UNROLL for (int v = 0; v < COLUMNS; v++) {
         if (v >= count) break;
         float *c = block->c + i * block->c_stride + j + v;
-        *c = vf_sum(sums[v]) * scale + (block->accumulates ? *c : 0);
+        *c = vf_sum(sums[v]) + (block->accumulates ? *c : 0);
       }
     }
   }
@@ -455,11 +456,11 @@ typedef float quad __attribute__((vector_size(16), aligned(4)));
 
 /* Packs four columns that each lie along the depth in memory. */
 INLINE void pack_four_columns(float *panel, int64_t width, const float *b, int64_t column_stride,
-                              int64_t depth, float scale) {
+                              int64_t depth) {
   int64_t k = 0;
   for (; k + 4 <= depth; k += 4) {
     quad in[4], mixed[4];
-    UNROLL for (int j = 0; j < 4; j++) in[j] = *(const quad *)(b + j * column_stride + k) * scale;
+    UNROLL for (int j = 0; j < 4; j++) in[j] = *(const quad *)(b + j * column_stride + k);
     UNROLL for (int j = 0; j < 4; j += 2) {
       mixed[j] = (quad){in[j][0], in[j + 1][0], in[j][1], in[j + 1][1]};
       mixed[j + 1] = (quad){in[j][2], in[j + 1][2], in[j][3], in[j + 1][3]};
@@ -470,19 +471,18 @@ INLINE void pack_four_columns(float *panel, int64_t width, const float *b, int64
       *(quad *)(row + width) = (quad){mixed[i][2], mixed[i][3], mixed[i + 2][2], mixed[i + 2][3]};
     }
   }
-  for (; k < depth; k++)
-    UNROLL for (int j = 0; j < 4; j++) panel[k * width + j] = b[j * column_stride + k] * scale;
+  for (; k < depth; k++) UNROLL for (int j = 0; j < 4; j++) panel[k * width + j] = b[j * column_stride + k];
 }
 
 static void pack(float *panel, const float *b, int64_t depth, int64_t columns, int64_t depth_stride,
-                 int64_t column_stride, float scale) {
+                 int64_t column_stride) {
   enum { STEP = 64 }; /* rows of the panel that stay in L1 while they are filled a few columns at a time */
   const int64_t width = (columns + LANES - 1) / LANES * LANES;
   if (column_stride == 1) {
     for (int64_t k = 0; k < depth; k++, panel += width, b += depth_stride) {
       int64_t j = 0;
-      for (; j + LANES <= columns; j += LANES) vf_store(panel + j, vf_load(b + j) * scale);
-      if (j < columns) vf_store(panel + j, vf_load_first(b + j, columns - j) * scale);
+      for (; j + LANES <= columns; j += LANES) vf_store(panel + j, vf_load(b + j));
+      if (j < columns) vf_store(panel + j, vf_load_first(b + j, columns - j));
     }
     return;
   }
@@ -495,10 +495,9 @@ static void pack(float *panel, const float *b, int64_t depth, int64_t columns, i
     int64_t j = 0;
     if (depth_stride == 1)
       for (; j + 4 <= columns; j += 4)
-        pack_four_columns(to + j, width, from + j * column_stride, column_stride, count, scale);
+        pack_four_columns(to + j, width, from + j * column_stride, column_stride, count);
     for (; j < columns; j++)
-      for (int64_t k = 0; k < count; k++)
-        to[k * width + j] = from[k * depth_stride + j * column_stride] * scale;
+      for (int64_t k = 0; k < count; k++) to[k * width + j] = from[k * depth_stride + j * column_stride];
   }
 }
 

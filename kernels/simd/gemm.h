@@ -79,18 +79,18 @@ typedef struct sn__gemm_kernels {
    * `panel_stride` floats apart. */
   void (*multiply_across)(const sn__gemm_block *block, int64_t panel_stride);
 
-  /* C = scale * A * B, plus C if it accumulates, for a plain A of a row or two and a transposed B: here
+  /* C = A * B, plus C if it accumulates, for a plain A of a row or two and a transposed B: here
    * `b_stride` is the distance between its columns, of which there may be any number, with no slack. Each
    * lane sums its own share of the depth. */
-  void (*dots)(const sn__gemm_block *block, float scale);
+  void (*dots)(const sn__gemm_block *block);
 
   /* C = clamp(C + bias + addend), for any number of columns. */
   void (*finish)(const sn__gemm_block *block);
 
-  /* Copies depth x columns of `scale` * B into a panel whose rows are `columns` rounded up to `lanes`, and
+  /* Copies depth x columns of B into a panel whose rows are `columns` rounded up to `lanes`, and
    * fills the rest of each row with zeros. B[k][j] is b[k * depth_stride + j * column_stride]. */
   void (*pack)(float *panel, const float *b, int64_t depth, int64_t columns, int64_t depth_stride,
-               int64_t column_stride, float scale);
+               int64_t column_stride);
 } sn__gemm_kernels;
 
 SN__DECLARE_KERNELS(sn__gemm_kernels);

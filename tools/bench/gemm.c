@@ -56,8 +56,18 @@ static double run_cold(problem *p) {
 }
 
 static double run_unpacked(problem *p) {
-  sn__gemm_unpacked(&(sn__gemm_unpacked_task){p->isa, p->m, p->n, p->k, p->a, p->b, p->k, p->n, 1, 1, p->c,
-                                              p->n, .scratch = p->scratch});
+  sn__gemm_unpacked(&(sn__gemm_unpacked_task){.isa = p->isa,
+                                              .rows = p->m,
+                                              .columns = p->n,
+                                              .depth = p->k,
+                                              .a = p->a,
+                                              .b = p->b,
+                                              .a_stride = p->k,
+                                              .depth_stride = p->n,
+                                              .column_stride = 1,
+                                              .c = p->c,
+                                              .c_stride = p->n,
+                                              .scratch = p->scratch});
   return operations(p);
 }
 
@@ -115,7 +125,7 @@ static bool report(sn__isa isa, const char *shape) {
   const bool allocated = p.a && p.b && p.c && p.scratch && p.packed;
   if (allocated) {
     for (int64_t i = 0; i < p.copies; i++)
-      sn__gemm_pack(&p.layout, p.packed + i * count, &(sn__gemm_source){p.b, p.n, 1, 0, p.k}, 0, p.n, 1);
+      sn__gemm_pack(&p.layout, p.packed + i * count, &(sn__gemm_source){p.b, p.n, 1, 0, p.k}, 0, p.n);
     const double before = measure(run_peak, &p);
     const double rates[] = {measure(run_packed, &p), measure(run_cold, &p), measure(run_unpacked, &p),
                             measure(run_blas, &p)};

@@ -10,8 +10,8 @@
 
 enum { UNIT_CYCLES = 500000, WIDE_TILE_ROWS = 6 };
 
-/* The most elements of a matrix, and multiplications of a product, that plain loops are best for. */
-enum { TINY_MATRIX = 64, TINY_PRODUCT = 256 };
+/* The most elements of each matrix in a constant batch that is not worth packing. */
+enum { TINY_MATRIX = 64 };
 
 static bool suits_blas(const sn__op *op, const sn__product *p) {
   if (op->gemm == SN_GEMM_BUILTIN || !sn__dtype_in(p->dtype, SN__FLOATS) || p->depth == 0) return false;
@@ -66,13 +66,6 @@ static bool suits_packing(const sn__op *op, const sn__product *p) {
          (p->b_matrices == 1 || p->depth * p->columns > TINY_MATRIX);
 }
 
-/* Many matrices so small, such as transforms of points, that setting up a kernel would cost more than each.
- */
-static bool suits_plain_loops(const sn__product *p) {
-  return p->dtype == SN_F32 && !p->tries_blas && p->b_matrices > 1 && p->depth > 0 &&
-         sn__size_mul(p->rows * p->columns, p->depth) <= TINY_PRODUCT;
-}
-
 static bool pack_b(sn__op *op, sn__product *p) {
   p->layout = sn__gemm_layout_narrowed(sn__gemm_layout_for(op->isa, p->depth, p->columns), op->in[p->b].fits);
   const sn__packed_matrices pack = {
@@ -85,7 +78,7 @@ static sn__apart first_step_apart(const sn__op *op, const sn__product *p) {
   const bool fuses = p->kernel == SN__PRODUCT_PACKED || p->kernel == SN__PRODUCT_UNPACKED;
   const bool biased = op->in[SN__MATMUL_BIAS].dtype, adds = op->in[SN__MATMUL_RESIDUAL].dtype;
   const sn__matmul_params *params = op->params;
-  if (p->dtype == SN_F32 && params->alpha != 1 && p->kernel != SN__PRODUCT_TINY) return SN__APART_SCALE;
+  if (p->dtype == SN_F32 && params->alpha != 1) return SN__APART_SCALE;
   if (biased && (!fuses || p->row_strides[SN__MATMUL_BIAS] || !p->column_strides[SN__MATMUL_BIAS]))
     return SN__APART_BIAS;
   if (fuses) return adds && !p->column_strides[SN__MATMUL_RESIDUAL] ? SN__APART_RESIDUAL : SN__APART_NONE;
@@ -96,15 +89,13 @@ static sn__apart first_step_apart(const sn__op *op, const sn__product *p) {
 bool sn__product_plan(sn__op *op, sn__product *p) {
   const sn__matmul_params *params = op->params;
   p->tries_blas = suits_blas(op, p);
-  p->kernel = p->dtype != SN_F32     ? SN__PRODUCT_TYPED
-              : suits_packing(op, p) ? SN__PRODUCT_PACKED
-              : suits_plain_loops(p) ? SN__PRODUCT_TINY
-                                     : SN__PRODUCT_UNPACKED;
+  p->kernel = p->dtype != SN_F32        ? SN__PRODUCT_TYPED
+              : suits_packing(op, p)    ? SN__PRODUCT_PACKED
+              : sn__product_is_small(p) ? SN__PRODUCT_SMALL
+                                        : SN__PRODUCT_UNPACKED;
   p->apart = first_step_apart(op, p);
-  if (p->kernel == SN__PRODUCT_TINY) {
-    p->row_step = p->rows;
-    p->depth_step = p->depth;
-    sn__op_stage(op, p->batches, (double)(p->rows * p->columns * (p->depth + 3)));
+  if (p->kernel == SN__PRODUCT_SMALL) {
+    sn__product_plan_small(op, p);
     return true;
   }
   if (p->kernel == SN__PRODUCT_PACKED && !pack_b(op, p)) return false;
@@ -272,38 +263,24 @@ static void multiply(const sn__tile *tile, const sn__product *p, const piece *at
   if (done) {
     sn__epilogue_apply(isa, &part, b->c, b->c_stride, b->rows, 0, b->columns);
   } else {
-    sn__gemm_unpacked(&(sn__gemm_unpacked_task){isa, b->rows, b->columns, b->depth, b->a, b->b, b->a_stride,
-                                                b->b_stride, p->column_strides[SN__MATMUL_B], 1, b->c,
-                                                b->c_stride, part, tile->scratch});
+    sn__gemm_unpacked(&(sn__gemm_unpacked_task){.isa = isa,
+                                                .rows = b->rows,
+                                                .columns = b->columns,
+                                                .depth = b->depth,
+                                                .a = b->a,
+                                                .b = b->b,
+                                                .a_stride = b->a_stride,
+                                                .depth_stride = b->b_stride,
+                                                .column_stride = p->column_strides[SN__MATMUL_B],
+                                                .c = b->c,
+                                                .c_stride = b->c_stride,
+                                                .epilogue = part,
+                                                .scratch = tile->scratch});
   }
 }
 
-static void multiply_tiny(const sn__product *p, const float *a, const float *b, float alpha, float *c,
-                          int64_t c_stride) {
-  for (int64_t i = 0; i < p->rows; i++) {
-    for (int64_t j = 0; j < p->columns; j++) {
-      const float *row = a + i * p->row_strides[SN__MATMUL_A],
-                  *column = b + j * p->column_strides[SN__MATMUL_B];
-      float sum = 0;
-      for (int64_t k = 0; k < p->depth; k++) sum += row[k] * column[k * p->b_depth_stride];
-      c[i * c_stride + j] = alpha * sum;
-    }
-  }
-}
-
-static void run_tiny(const sn__tile *tile, const sn__product *p) {
-  const float *a = tile->in[p->a], *b = tile->in[p->b];
-  const float alpha = (float)((const sn__matmul_params *)tile->op->params)->alpha;
-  const int64_t c_stride = result_stride(tile->op, p);
-  for (sn__run run = sn__run_first(&p->batch, tile->begin, tile->end); run.count;
-       sn__run_next(&p->batch, &run)) {
-    for (int64_t i = 0; i < run.count; i++) {
-      const int64_t matrix = run.offsets[SN__MATMUL_B] + i * sn__walk_step(&p->batch, SN__MATMUL_B);
-      multiply_tiny(p, a + run.offsets[SN__MATMUL_A] + i * sn__walk_step(&p->batch, SN__MATMUL_A),
-                    b + matrix * p->depth * p->columns, alpha,
-                    (float *)tile->out[0] + (run.index + i) * p->rows * c_stride, c_stride);
-    }
-  }
+static void run_small(const sn__tile *tile, const sn__product *p) {
+  sn__product_run_small(tile, p, result_stride(tile->op, p));
   if (p->apart == SN__APART_NONE) return;
   for (int64_t batch = tile->begin; batch < tile->end; batch++) {
     const piece at = locate(tile, p, batch, 0, 0, p->columns);
@@ -313,8 +290,8 @@ static void run_tiny(const sn__tile *tile, const sn__product *p) {
 
 void sn__product_run(const sn__tile *tile) {
   const sn__product *p = tile->op->state;
-  if (p->kernel == SN__PRODUCT_TINY) {
-    run_tiny(tile, p);
+  if (p->kernel == SN__PRODUCT_SMALL) {
+    run_small(tile, p);
     return;
   }
   for (int64_t unit = tile->begin; unit < tile->end;) {

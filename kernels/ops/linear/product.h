@@ -23,10 +23,10 @@ typedef struct sn__product {
   int64_t b_matrices;     /* how many different ones the batches use */
 
   /* Method. */
-  enum { SN__PRODUCT_PACKED, SN__PRODUCT_UNPACKED, SN__PRODUCT_TYPED, SN__PRODUCT_TINY } kernel;
+  enum { SN__PRODUCT_PACKED, SN__PRODUCT_UNPACKED, SN__PRODUCT_TYPED, SN__PRODUCT_SMALL } kernel;
   bool tries_blas; /* before that kernel, which then is not the packed one */
   sn__apart apart; /* this and the later steps are passes of their own, since the kernel cannot do it */
-  sn__gemm_layout layout;                    /* of a packed B */
+  sn__gemm_layout layout;                    /* of a packed B, or a small one */
   int64_t row_step, column_step, depth_step; /* the size of a unit; each stage is a step of depth */
   int64_t row_blocks, column_blocks;
 } sn__product;
@@ -34,5 +34,10 @@ typedef struct sn__product {
 /* Fills in the method, given the geometry of a result that is not empty, and declares the work. */
 bool sn__product_plan(sn__op *op, sn__product *product);
 void sn__product_run(const sn__tile *tile);
+
+/* small.c: whether a product that is not packed suits it, and then its work and its sums alone. */
+bool sn__product_is_small(const sn__product *product);
+void sn__product_plan_small(sn__op *op, sn__product *product);
+void sn__product_run_small(const sn__tile *tile, const sn__product *product, int64_t c_stride);
 
 #endif

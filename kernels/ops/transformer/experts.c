@@ -88,7 +88,6 @@ static void multiply(const sn__tile *tile, int64_t unit, const int64_t *places, 
                                  .a_stride = s->depth,
                                  .depth_stride = is_transposed ? 1 : s->columns,
                                  .column_stride = is_transposed ? s->depth : 1,
-                                 .scale = 1,
                                  .c = products,
                                  .c_stride = BAND,
                                  .scratch = products + BATCH * BAND};

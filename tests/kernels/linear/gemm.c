@@ -41,7 +41,7 @@ static float naive_element(const trial *t, const sn__gemm_task *task, const sn__
     sum += e->residual[i * e->residual_stride + j];
   for (int64_t tap = 0; tap < t->taps; tap++)
     for (int64_t k = 0; k < t->tap_depth; k++)
-      sum += 2 * row[(t->taps > 1 ? task->a.tap_offsets[tap] : 0) + k] *
+      sum += row[(t->taps > 1 ? task->a.tap_offsets[tap] : 0) + k] *
              b->data[(tap * t->tap_depth + k) * b->depth_stride + j * b->column_stride];
   return !t->clamps ? sum : sum < -9 ? -9 : sum > 20 ? 20 : sum;
 }
@@ -61,7 +61,7 @@ static void check(sn__isa isa, trial t) {
     tap_offsets[tap] = random_int(0, depth - t.tap_depth);
     const sn__gemm_source part = {b + tap * t.tap_depth * whole.depth_stride, whole.depth_stride,
                                   whole.column_stride, tap * t.tap_depth, t.tap_depth};
-    sn__gemm_pack(&layout, packed, &part, 0, t.columns, 2);
+    sn__gemm_pack(&layout, packed, &part, 0, t.columns);
   }
   sn__gemm_task task = {
       .layout = &layout,
