@@ -56,6 +56,7 @@ static inline bool sn__is_pointwise(const sn__geometry *g) {
 /* The algorithms. Each returns false after it has rejected the op. */
 bool sn__conv_plan_direct(sn__op *op, sn__conv *conv);
 bool sn__conv_plan_depthwise(sn__op *op, sn__conv *conv);
+bool sn__conv_plan_grouped(sn__op *op, sn__conv *conv);
 bool sn__conv_plan_transposed(sn__op *op, sn__conv *conv);
 bool sn__conv_plan_disjoint(sn__op *op, sn__conv *conv);
 bool sn__conv_plan_winograd(sn__op *op, sn__conv *conv, sn__winograd_form form);
@@ -69,6 +70,9 @@ void sn__conv_activate_input(const sn__conv *conv, float *copy, int64_t count);
 
 /* Whether the Toom-Cook algorithm applies, and pays. */
 bool sn__conv_toom_pays(const sn__conv *conv, bool transposed);
+
+/* Whether a convolution suits sn__conv_plan_grouped. */
+bool sn__conv_has_small_groups(const sn__conv *conv);
 
 /* Whether a transposed convolution suits sn__conv_plan_disjoint. */
 bool sn__conv_is_disjoint(const sn__conv *conv);

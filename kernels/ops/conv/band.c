@@ -48,6 +48,36 @@ void sn__bands_stage(sn__bands *bands, const sn__geometry *geometry, int64_t cha
   bands->staged_count = count;
 }
 
+bool sn__bands_list_rows(sn__op *op, const sn__bands *bands, int64_t halo, sn__gemm_rows *rows) {
+  const sn__band_axis *down = &bands->axes[SN__HEIGHT], *across = &bands->axes[SN__WIDTH];
+  const int64_t width = across->outputs + halo, row_stride = down->output_step * down->stride;
+  rows->stride = across->output_step * across->stride;
+  if (down->outputs == 1 || row_stride == width * rows->stride) return true;
+  int64_t *offsets = sn__op_table(op, down->outputs * width, sizeof *offsets);
+  if (!offsets) return false;
+  rows->row_offsets = offsets;
+  for (int64_t y = 0; y < down->outputs; y++)
+    for (int64_t x = 0; x < width; x++) *offsets++ = y * row_stride + x * rows->stride;
+  return true;
+}
+
+bool sn__bands_list_taps(sn__op *op, const sn__bands *bands, const sn__geometry *geometry, int64_t across,
+                         sn__gemm_rows *rows) {
+  const sn__window_axis *axes = geometry->axes;
+  int64_t steps[SN_MAX_WINDOW_RANK];
+  for (int i = 0; i < SN_MAX_WINDOW_RANK; i++) steps[i] = bands->axes[i].tap_step * bands->axes[i].stride;
+  rows->taps = axes[SN__DEPTH].kernel * axes[SN__HEIGHT].kernel * across;
+  if (rows->taps == 1) return true;
+  int64_t *offsets = sn__op_table(op, rows->taps, sizeof *offsets);
+  if (!offsets) return false;
+  rows->tap_offsets = offsets;
+  for (int64_t z = 0; z < axes[SN__DEPTH].kernel; z++)
+    for (int64_t y = 0; y < axes[SN__HEIGHT].kernel; y++)
+      for (int64_t x = 0; x < across; x++)
+        *offsets++ = z * steps[SN__DEPTH] + y * steps[SN__HEIGHT] + x * steps[SN__WIDTH];
+  return true;
+}
+
 sn__band sn__band_at(const sn__bands *bands, const sn__geometry *geometry, int64_t index) {
   sn__band band = {.pixels = 1};
   int64_t stride = 1;

@@ -37,6 +37,12 @@ sn__bands sn__bands_cut(const sn__conv *conv, int64_t pixels, int threads);
 /* Makes the bands' input staged, with `channels` floats to a pixel. */
 void sn__bands_stage(sn__bands *bands, const sn__geometry *geometry, int64_t channels);
 
+/* Where a band's pixels are in its input, with `halo` more at the end of each row; and where their taps are,
+ * of which `across` along a row are listed. Each returns false after it has rejected the op. */
+bool sn__bands_list_rows(sn__op *op, const sn__bands *bands, int64_t halo, sn__gemm_rows *rows);
+bool sn__bands_list_taps(sn__op *op, const sn__bands *bands, const sn__geometry *geometry, int64_t across,
+                         sn__gemm_rows *rows);
+
 sn__band sn__band_at(const sn__bands *bands, const sn__geometry *geometry, int64_t index);
 
 /* Stages `channels` of x for a band, with each of them `repeat` times in a row. */

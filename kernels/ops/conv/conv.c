@@ -108,6 +108,7 @@ static bool plan_algorithm(sn__op *op, sn__conv *conv, bool transposed) {
     return sn__conv_is_disjoint(conv) ? sn__conv_plan_disjoint(op, conv) : sn__conv_plan_transposed(op, conv);
   if (conv->groups > 1 && conv->group_in == 1 && conv->group_out < 8 && evenly_spaced)
     return sn__conv_plan_depthwise(op, conv);
+  if (sn__conv_has_small_groups(conv)) return sn__conv_plan_grouped(op, conv);
   sn__winograd_form form;
   if (!p->no_winograd && sn__conv_winograd_pays(conv, op->in[SN__CONV_W].constant, &form))
     return sn__conv_plan_winograd(op, conv, form);

@@ -96,35 +96,12 @@ static void cut_units(sn__op *op, const sn__conv *conv, direct *d) {
   sn__op_stage(op, d->bands.count * conv->groups * d->blocks, cycles / (double)d->blocks);
 }
 
-static bool list_rows(sn__op *op, direct *d) {
-  const sn__band_axis *down = &d->bands.axes[SN__HEIGHT], *across = &d->bands.axes[SN__WIDTH];
-  const int64_t width = across->outputs + d->halo, row_stride = down->output_step * down->stride;
-  d->rows.stride = across->output_step * across->stride;
-  if (down->outputs == 1 || row_stride == width * d->rows.stride) return true;
-  int64_t *offsets = sn__op_table(op, down->outputs * width, sizeof *offsets);
-  if (!offsets) return false;
-  d->rows.row_offsets = offsets;
-  for (int64_t y = 0; y < down->outputs; y++)
-    for (int64_t x = 0; x < width; x++) *offsets++ = y * row_stride + x * d->rows.stride;
-  return true;
-}
-
 /* Taps that touch along a row count as one, of greater depth. */
 static bool list_taps(sn__op *op, const sn__conv *conv, direct *d) {
-  const sn__window_axis *axes = conv->geometry.axes;
-  int64_t steps[SN_MAX_WINDOW_RANK];
-  for (int i = 0; i < SN_MAX_WINDOW_RANK; i++) steps[i] = d->bands.axes[i].tap_step * d->bands.axes[i].stride;
-  const int64_t across = d->folds || steps[SN__WIDTH] == conv->group_in ? 1 : axes[SN__WIDTH].kernel;
-  d->rows.taps = axes[SN__DEPTH].kernel * axes[SN__HEIGHT].kernel * across;
-  if (d->rows.taps == 1) return true;
-  int64_t *offsets = sn__op_table(op, d->rows.taps, sizeof *offsets);
-  if (!offsets) return false;
-  d->rows.tap_offsets = offsets;
-  for (int64_t z = 0; z < axes[SN__DEPTH].kernel; z++)
-    for (int64_t y = 0; y < axes[SN__HEIGHT].kernel; y++)
-      for (int64_t x = 0; x < across; x++)
-        *offsets++ = z * steps[SN__DEPTH] + y * steps[SN__HEIGHT] + x * steps[SN__WIDTH];
-  return true;
+  const sn__band_axis *across = &d->bands.axes[SN__WIDTH];
+  const bool joined = d->folds || across->tap_step * across->stride == conv->group_in;
+  return sn__bands_list_taps(op, &d->bands, &conv->geometry,
+                             joined ? 1 : conv->geometry.axes[SN__WIDTH].kernel, &d->rows);
 }
 
 static const float *input_in_place(const sn__conv *conv, const direct *d, const sn__band *band,
@@ -249,5 +226,6 @@ bool sn__conv_plan_direct(sn__op *op, sn__conv *conv) {
   conv->plan = d;
   conv->run = run;
   cut_units(op, conv, d);
-  return list_rows(op, d) && list_taps(op, conv, d) && sn__conv_pack_direct(op, conv, &d->layout, folded);
+  return sn__bands_list_rows(op, &d->bands, d->halo, &d->rows) && list_taps(op, conv, d) &&
+         sn__conv_pack_direct(op, conv, &d->layout, folded);
 }

@@ -1,6 +1,8 @@
 /* Each test draws shapes that lead to one of the algorithms. */
 #include "tests/kernels/conv/layer.h"
 
+#include <math.h>
+
 /* Draws strides, dilations and pads under which the kernel fits. */
 static void draw_window(layer *l, int64_t max_stride, int64_t max_dilation) {
   sn_window *window = &l->window;
@@ -90,6 +92,16 @@ TEST_EACH_ISA(depthwise_matches_with_any_multiplier) {
   }
 }
 
+TEST_EACH_ISA(small_square_groups_match_and_keep_a_nan_to_themselves) {
+  for (int round = 0; round < 45; round++) {
+    const int64_t group = 4 << round % 3;
+    layer l = draw_layer(round % 5 == 0, 16 * random_int(1, round % 4 ? 2 : 6) / group, group, group, 3);
+    draw_window(&l, l.transposed ? 1 : 2, 4);
+    l.x.data[random_int(0, l.x.count - 1)] = NAN;
+    layer_check(l);
+  }
+}
+
 TEST_EACH_ISA(winograd_covers_ragged_tiles_and_channels) {
   for (int round = 0; round < 50; round++) {
     const int64_t longest = round % 2 ? 22 : 6;
@@ -150,6 +162,7 @@ static layer large_layer(int index) {
   case 9: return padded_square(SN_SHAPE(1, 64, 2, 700), 64, 3, 2, 64);
   case 10: return padded_square(SN_SHAPE(1, 8, 40, 50), 3, 7, 1, 1);
   case 11: return layer_of(false, SN_SHAPE(1, 4, 6000), 10, SN_SHAPE(5), 1);
+  case 13: return padded_square(SN_SHAPE(1, 80, 30, 23), 80, 3, 1, 20);
   case 12:
     l = layer_of(true, SN_SHAPE(1, 12, 30, 28), 9, SN_SHAPE(4, 4), 1);
     l.window = (sn_window){.strides = {2, 2}, .pads_begin = {1, 1}, .pads_end = {1, 1}};
@@ -160,7 +173,7 @@ static layer large_layer(int index) {
     return l;
   }
 }
-enum { LARGE_LAYERS = 14 };
+enum { LARGE_LAYERS = 15 };
 
 TEST_EACH_ISA(large_layers_match_across_their_units) {
   for (int i = 0; i < LARGE_LAYERS; i++) layer_check(large_layer(i));

@@ -51,7 +51,7 @@ static use recurrence(sn_recurrent_op op, int64_t gates, int64_t hidden, bool na
                narrows};
 }
 
-enum { USES = 15 };
+enum { USES = 16 };
 
 static use use_at(int index) {
   const use uses[USES] = {
@@ -67,6 +67,7 @@ static use use_at(int index) {
       convolution(&sn__conv_class, SN_SHAPE(1, 70, -1), SN_SHAPE(123, 70, 7), 1, 1, true),
       convolution(&sn__conv_transpose_class, SN_SHAPE(1, 6, -1), SN_SHAPE(6, 9, 3), 2, 1, false),
       convolution(&sn__conv_transpose_class, SN_SHAPE(1, 19, -1), SN_SHAPE(19, 1, 3), 19, 2, false),
+      convolution(&sn__conv_class, SN_SHAPE(1, 32, -1), SN_SHAPE(32, 8, 3), 4, 1, false),
       recurrence(SN_RECURRENT_LSTM, 4, 131, true),
       recurrence(SN_RECURRENT_GRU, 3, 150, true),
       recurrence(SN_RECURRENT_RNN, 1, 5, false)};
