@@ -96,6 +96,36 @@ TEST(a_convolution_s_decayed_channel_does_not_keep_a_scale_out) {
   ck_assert_str_eq(rewritten_jobs(g, "y"), "conv");
 }
 
+TEST(a_denormal_epsilon_is_kept_even_after_a_product) {
+  const double tiny = 1e-38F;
+  for (int multiplies = 0; multiplies < 2; multiplies++) {
+    onnx_graph *g = with_input(ARRAY(SN_F32, SN_SHAPE(2, 1), 0, 1));
+    onnx_constant(g, "w", ARRAY(SN_F32, SN_SHAPE(1, 1), 1));
+    add_scalar(g, "small", 2 * tiny);
+    add_scalar(g, "half", 0.5);
+    add_scalar(g, "low", -90);
+    onnx_node(g, "Mul", "small,half", "tiny", "");
+    onnx_node(g, multiplies ? "MatMul" : "Identity", multiplies ? "x,w" : "x", "m", "");
+    onnx_node(g, "Max", "m,tiny", "larger", "");
+    onnx_node(g, "Log", "larger", "by_max", "");
+    onnx_node(g, "Clip", "m,tiny", "clipped", "");
+    onnx_node(g, "Log", "clipped", "by_clip", "");
+    onnx_node(g, "Add", "m,tiny", "sum", "");
+    onnx_node(g, "Div", "x,sum", "share", "");
+    onnx_node(g, "Cast", "sum", "truth", "to=9");
+    onnx_node(g, "Cast", "sum", "wide", "to=11");
+    onnx_node(g, "Add", "m,low", "exponent", "");
+    onnx_node(g, "Exp", "exponent", "power", "");
+    const array logarithms = ARRAY(SN_F32, SN_SHAPE(2, 1), log(tiny), 0);
+    expect_close(onnx_run(g, "by_max")[0], logarithms, 1e-6, 0);
+    expect_close(onnx_run(g, "by_clip")[0], logarithms, 1e-6, 0);
+    expect_equal(onnx_run(g, "share")[0], ARRAY(SN_F32, SN_SHAPE(2, 1), 0, 1));
+    expect_equal(onnx_run(g, "truth")[0], ARRAY(SN_BOOL, SN_SHAPE(2, 1), 1, 1));
+    expect_equal(onnx_run(g, "wide")[0], ARRAY(SN_F64, SN_SHAPE(2, 1), tiny, 1));
+    expect_close(onnx_run(g, "power")[0], ARRAY(SN_F32, SN_SHAPE(2, 1), exp(-90), exp(-89)), 1e-5, 0);
+  }
+}
+
 TEST(an_infinite_factor_stays_out_of_a_layer_norm) {
   onnx_graph *g = with_input(ARRAY(SN_F32, SN_SHAPE(1, 2), -1, 1));
   onnx_constant(g, "gain", ARRAY(SN_F32, SN_SHAPE(2), 1, 1));
