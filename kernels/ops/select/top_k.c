@@ -2,8 +2,9 @@
  * short list stays sorted. A long one collects as many again, and is then sorted and cut, so a row takes
  * linear time.
  *
- * A row that would take too long is cut into parts, which each make such a list. Rounds of merging then halve
- * the number of lists until one is left. */
+ * A row that would take too long is cut into parts. First each part finds its share of k. Between them they
+ * then have k elements, so the worst of those is a bar that rules most of the row out. Then each part makes a
+ * list of what reaches the bar, and rounds of merging halve the number of lists until one is left. */
 #include "kernels/ops/select/ranking.h"
 #include "kernels/ops/select/select.h"
 #include "kernels/simd/select.h"
@@ -15,8 +16,12 @@ enum {
      milliseconds. */
   MAX_PART = 1 << 18,
   MAX_PART_CYCLES = 800000,
-  MERGE_CYCLES = 8 /* for each item */
+  MERGE_CYCLES = 8, /* for each item */
+  LEAST_BARRED = 4  /* a bar pays if the row has this many elements for each that is wanted */
 };
+
+/* The stages of a row in parts. The last is repeated. */
+enum { SET_BAR, MAKE_LISTS, MERGE };
 
 typedef struct top_k_state {
   int64_t length, stride; /* of the axis */
@@ -30,8 +35,16 @@ typedef struct top_k_state {
 typedef struct shortlist {
   sn__ranked *items;
   int64_t count, k, capacity;
-  bool full; /* whether items[k - 1] is the k-th best of some of the row, which newcomers must beat */
+  bool full;     /* whether items[k - 1] is the k-th best of some of the row, which newcomers must beat */
+  uint64_t bar;  /* the worst key that may join */
+  float skipped; /* for f32: an element of this value or less, times the sign, need not be offered; or NaN */
 } shortlist;
+
+/* At the start of the workspace, for each part of each row. */
+typedef struct part_note {
+  sn__ranked bar; /* the worst of its share */
+  int64_t listed;
+} part_note;
 
 static double scan_cycles(const sn__op *op, int64_t length) {
   const top_k_state *state = op->state;
@@ -44,6 +57,7 @@ static void cut_rows(sn__op *op, top_k_state *state, int64_t k) {
   state->part_length = sn__min(state->length, MAX_PART);
   while (scan_cycles(op, state->part_length) > MAX_PART_CYCLES)
     state->part_length = sn__ceil_div(state->part_length, 2);
+  state->part_length = sn__even_size(state->length, state->part_length);
   state->parts = sn__ceil_div(state->length, state->part_length);
   state->kept = sn__min(k, state->part_length);
   state->capacity = sn__min(state->part_length, sn__max(2 * k, MIN_CAPACITY));
@@ -53,7 +67,9 @@ static void cut_rows(sn__op *op, top_k_state *state, int64_t k) {
   if (state->parts == 1) return;
 
   while ((int64_t)1 << state->rounds < state->parts) state->rounds++;
-  op->workspace_bytes = sn__size_mul(lists * state->kept, 2 * sizeof(sn__ranked));
+  op->workspace_bytes =
+      sn__size_mul(lists, (int64_t)sizeof(part_note) + 2 * state->kept * (int64_t)sizeof(sn__ranked));
+  sn__op_stage(op, lists, scan_cycles(op, state->part_length));
   sn__op_stage(op, lists, MERGE_CYCLES * (double)state->kept);
   sn__op_repeat_stage(op, state->rounds);
 }
@@ -82,7 +98,7 @@ static bool plan(sn__op *op) {
 }
 
 static inline void offer(shortlist *list, uint64_t key, int64_t index) {
-  if (list->full && key >= list->items[list->k - 1].key) return;
+  if (list->full ? key >= list->items[list->k - 1].key : key > list->bar) return;
   if (list->k <= MAX_SORTED_LIST) {
     sn__ranked_insert(list->items, list->count - list->full, (sn__ranked){key, index});
     list->count += !list->full;
@@ -130,8 +146,8 @@ static void scan_singles(shortlist *list, const sn__op *op, const float *row, in
   const sn__select_kernels *kernels = sn__select_kernels_for(op->isa);
   float sign = flip ? 1 : -1;
   for (int64_t i = 0; i < length; i++) {
-    if (list->full)
-      i += kernels->skip_up_to(row + i, length - i, sign, sign * row[list->items[list->k - 1].index]);
+    const float skipped = list->full ? sign * row[list->items[list->k - 1].index] : list->skipped;
+    if (!isnan(skipped)) i += kernels->skip_up_to(row + i, length - i, sign, skipped);
     if (i < length) offer(list, sn__key_of_f32(row[i]) ^ flip, i);
   }
 }
@@ -160,27 +176,41 @@ static int64_t row_start(const top_k_state *state, int64_t row, int64_t length) 
   return row / state->stride * length * state->stride + row % state->stride;
 }
 
-/* Lists the best of one part in the scratch, with their indices in the part. Returns how many there are. */
-static int64_t rank_part(const sn__tile *tile, int64_t row, int64_t begin) {
+static const void *element_at(const sn__tile *tile, int64_t row, int64_t index) {
+  const top_k_state *state = tile->op->state;
+  const int64_t at = row_start(state, row, state->length) + index * state->stride;
+  return (const char *)tile->in[0] + at * (int64_t)sn_dtype_size(tile->op->in[0].dtype);
+}
+
+static int64_t length_of(const top_k_state *state, int64_t part) {
+  return sn__min(state->part_length, state->length - part * state->part_length);
+}
+
+/* Lists the best `k` of one part in the scratch, with their indices in the part, and returns how many there
+ * are. Only those count that are as good as the element `bar`, if there is one. */
+static int64_t rank_part(const sn__tile *tile, int64_t row, int64_t part, int64_t k, const sn__ranked *bar) {
   const sn__op *op = tile->op;
   const top_k_state *state = op->state;
-  const int64_t length = sn__min(state->part_length, state->length - begin);
-  const int64_t size = (int64_t)sn_dtype_size(op->in[0].dtype);
-  const char *x =
-      (const char *)tile->in[0] + (row_start(state, row, state->length) + begin * state->stride) * size;
+  const int64_t length = length_of(state, part);
+  const void *x = element_at(tile, row, part * state->part_length);
   const uint64_t flip = ((const sn__top_k_params *)op->params)->smallest ? 0 : UINT64_MAX;
   const bool singles = op->in[0].dtype == SN_F32;
-  shortlist list = {.items = tile->scratch, .k = sn__min(state->kept, length), .capacity = state->capacity};
+  shortlist list = {
+      .items = tile->scratch, .k = sn__min(k, length), .bar = bar ? bar->key : UINT64_MAX, .skipped = NAN};
+  list.capacity = sn__min(state->capacity, sn__max(2 * list.k, MIN_CAPACITY));
+  if (bar && singles) {
+    const float value = *(const float *)element_at(tile, row, bar->index) * (flip ? 1.0F : -1.0F);
+    if (value > -INFINITY) list.skipped = nextafterf(value, -INFINITY);
+  }
   if (singles && state->parts == 1 && list.k <= MAX_SORTED_LIST && list.k * length <= MAX_EXCHANGES)
-    scan_short(&list, state, (const float *)x, length, flip);
+    scan_short(&list, state, x, length, flip);
   else if (singles && state->stride == 1)
-    scan_singles(&list, op, (const float *)x, length, flip);
+    scan_singles(&list, op, x, length, flip);
   else
     scan_any(&list, op, x, length, flip);
-  const bool is_sorted = list.full && list.count == list.k;
-  if (list.k > MAX_SORTED_LIST && !is_sorted)
-    sn__ranked_sort(list.items, list.items + list.capacity, list.count);
-  return list.k;
+  const bool is_sorted = list.k <= MAX_SORTED_LIST || (list.full && list.count == list.k);
+  if (!is_sorted) sn__ranked_sort(list.items, list.items + list.capacity, list.count);
+  return sn__min(list.k, list.count);
 }
 
 /* Writes places [begin, end) of a row of the results, from the same places of its list. */
@@ -190,7 +220,7 @@ static void write_results(const sn__tile *tile, int64_t row, const sn__ranked *i
   const top_k_state *state = op->state;
   const int64_t size = (int64_t)sn_dtype_size(op->in[0].dtype), stride = state->stride;
   const int64_t start = row_start(state, row, ((const sn__top_k_params *)op->params)->k);
-  const char *x = (const char *)tile->in[0] + row_start(state, row, state->length) * size;
+  const char *x = element_at(tile, row, 0);
   for (int64_t i = begin; i < end; i++) {
     const int64_t at = start + i * stride;
     memcpy((char *)tile->out[0] + at * size, x + items[i].index * stride * size, (size_t)size);
@@ -198,53 +228,85 @@ static void write_results(const sn__tile *tile, int64_t row, const sn__ranked *i
   }
 }
 
-/* Where a stage leaves the list that starts with a part. Stages take turns with the halves of the workspace.
+static int64_t wanted(const sn__tile *tile) {
+  return ((const sn__top_k_params *)tile->op->params)->k;
+}
+
+static part_note *notes_of(const sn__tile *tile, int64_t row) {
+  return (part_note *)tile->workspace + row * ((const top_k_state *)tile->op->state)->parts;
+}
+
+/* Where a stage leaves the list that starts with a part. Stages take turns with two areas, after the notes.
  */
 static sn__ranked *list_at(const sn__tile *tile, int64_t stage, int64_t row, int64_t part) {
   const top_k_state *state = tile->op->state;
-  return (sn__ranked *)tile->workspace +
-         ((stage % 2 * state->rows + row) * state->parts + part) * state->kept;
+  sn__ranked *areas = (sn__ranked *)notes_of(tile, state->rows);
+  return areas + ((stage % 2 * state->rows + row) * state->parts + part) * state->kept;
+}
+
+/* For a short list a part's own k-th best is soon as good a bar, and saves reading the row twice. */
+static bool has_bar(const sn__tile *tile) {
+  return wanted(tile) > MAX_SORTED_LIST &&
+         wanted(tile) <= ((const top_k_state *)tile->op->state)->length / LEAST_BARRED;
+}
+
+static void set_bar(const sn__tile *tile, int64_t row, int64_t part) {
+  const top_k_state *state = tile->op->state;
+  if (!has_bar(tile)) return;
+  const int64_t share = sn__ceil_div(sn__size_mul(wanted(tile), length_of(state, part)), state->length);
+  const sn__ranked *items = tile->scratch;
+  const int64_t count = rank_part(tile, row, part, share, NULL);
+  const sn__ranked worst = items[count - 1];
+  notes_of(tile, row)[part].bar = (sn__ranked){worst.key, part * state->part_length + worst.index};
+}
+
+static void make_list(const sn__tile *tile, int64_t row, int64_t part) {
+  const top_k_state *state = tile->op->state;
+  part_note *notes = notes_of(tile, row);
+  const sn__ranked *items = tile->scratch, *bar = has_bar(tile) ? &notes[0].bar : NULL;
+  for (int64_t i = 1; bar && i < state->parts; i++)
+    if (notes[i].bar.key > bar->key) bar = &notes[i].bar;
+  notes[part].listed = rank_part(tile, row, part, state->kept, bar);
+  sn__ranked *list = list_at(tile, MAKE_LISTS, row, part);
+  for (int64_t i = 0; i < notes[part].listed; i++)
+    list[i] = (sn__ranked){items[i].key, part * state->part_length + items[i].index};
 }
 
 /* The list that the stage before made of `parts` parts, from `part` on. It is empty past the row's end. */
 static sn__ranked_list earlier_list(const sn__tile *tile, int64_t row, int64_t part, int64_t parts) {
   const top_k_state *state = tile->op->state;
+  const part_note *notes = notes_of(tile, row);
   if (part >= state->parts) return (sn__ranked_list){0};
-  const int64_t elements = sn__min(parts * state->part_length, state->length - part * state->part_length);
+  int64_t count = 0;
+  for (int64_t i = part; i < sn__min(part + parts, state->parts); i++) count += notes[i].listed;
   return (sn__ranked_list){.items = list_at(tile, tile->stage - 1, row, part),
-                           .count = sn__min(((const sn__top_k_params *)tile->op->params)->k, elements)};
+                           .count = sn__min(wanted(tile), count)};
 }
 
 /* Each part makes the stretch of a merged list that lies in its own share of the workspace, if there is one.
  */
 static void merge_part(const sn__tile *tile, int64_t row, int64_t part) {
   const top_k_state *state = tile->op->state;
-  const int64_t half = (int64_t)1 << (tile->stage - 1), head = part - part % (2 * half);
+  const int64_t half = (int64_t)1 << (tile->stage - MERGE), head = part - part % (2 * half);
   const sn__ranked_list first = earlier_list(tile, row, head, half),
                         second = earlier_list(tile, row, head + half, half);
-  const int64_t count = sn__min(((const sn__top_k_params *)tile->op->params)->k, first.count + second.count);
+  const int64_t count = sn__min(wanted(tile), first.count + second.count);
   const int64_t begin = (part - head) * state->kept, end = sn__min(begin + state->kept, count);
   if (begin >= end) return;
   sn__ranked *merged = list_at(tile, tile->stage, row, head);
   sn__ranked_merge(merged, first, second, begin, end);
-  if (tile->stage == state->rounds) write_results(tile, row, merged, begin, end);
-}
-
-static void scan_part(const sn__tile *tile, int64_t row, int64_t part) {
-  const top_k_state *state = tile->op->state;
-  const int64_t begin = part * state->part_length, count = rank_part(tile, row, begin);
-  const sn__ranked *items = tile->scratch;
-  sn__ranked *list = list_at(tile, 0, row, part);
-  for (int64_t i = 0; i < count; i++) list[i] = (sn__ranked){items[i].key, begin + items[i].index};
+  if (tile->stage == MERGE + state->rounds - 1) write_results(tile, row, merged, begin, end);
 }
 
 static void run(const sn__tile *tile) {
   const top_k_state *state = tile->op->state;
   for (int64_t unit = tile->begin; unit < tile->end; unit++) {
     if (state->parts == 1)
-      write_results(tile, unit, tile->scratch, 0, rank_part(tile, unit, 0));
-    else if (tile->stage == 0)
-      scan_part(tile, unit / state->parts, unit % state->parts);
+      write_results(tile, unit, tile->scratch, 0, rank_part(tile, unit, 0, state->kept, NULL));
+    else if (tile->stage == SET_BAR)
+      set_bar(tile, unit / state->parts, unit % state->parts);
+    else if (tile->stage == MAKE_LISTS)
+      make_list(tile, unit / state->parts, unit % state->parts);
     else
       merge_part(tile, unit / state->parts, unit % state->parts);
   }

@@ -71,6 +71,7 @@ TEST(top_k_merges_the_parts_of_long_rows) {
   expect_best_of_each_column(one_more, 5);
   expect_best_of_each_column(one_more, 3000);
   const array ties = array_random(SN_I16, SN_SHAPE(70001, 2), -300, 300);
+  expect_best_of_each_column(ties, 9000);
   expect_best_of_each_column(ties, 25000);
   expect_best_of_each_column(ties, 70001);
 }
@@ -100,6 +101,24 @@ TEST(top_k_refuses_what_makes_no_sense) {
   expect_error(sn_top_k(test_scope(), put(x), -1, 0, NULL, NULL), SN_ERROR_ARGUMENT, "k is -1");
   expect_error(sn_top_k(test_scope(), put(array_zeros(SN_BOOL, x.shape)), 1, 0, NULL, NULL), SN_ERROR_TYPE,
                "bool");
+}
+
+TEST(a_long_row_s_bar_may_be_a_tie_an_infinity_or_a_nan) {
+  enum { LENGTH = 60000, K = 10000 };
+  const double grounds[] = {0, INFINITY, -INFINITY, NAN};
+  array x = array_zeros(SN_F32, SN_SHAPE(LENGTH)), want = array_zeros(SN_I64, SN_SHAPE(K));
+  for (size_t round = 0; round < 2 * COUNT_OF(grounds); round++) {
+    const bool smallest = round % 2;
+    const double ground = grounds[round / 2];
+    for (int i = 0; i < LENGTH; i++) x.data[i] = ground;
+    x.data[LENGTH - 1] = 1;
+    const bool one_is_first = smallest ? !(ground < 1) : ground < 1;
+    for (int i = 0; i < K; i++) want.data[i] = (i - one_is_first + LENGTH) % LENGTH;
+    sn_tensor *indices;
+    sn_top_k(test_scope(), put(x), K, 0, &indices, SN_OPTIONS(sn_top_k_options, .smallest = smallest));
+    expect_equal(indices, want);
+    test_end_scope();
+  }
 }
 
 static sn_tensor *top_of_many_rows(void) {
