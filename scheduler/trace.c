@@ -108,7 +108,7 @@ static void describe(const sn__job *job, sn__slice *event) {
   event->job = job->id;
   event->parent = job->parent ? job->parent->id : 0;
   event->barrier = job->barrier_id;
-  event->tiles = job->tiles.count;
+  event->width = job->tiles.count;
   memcpy(event->label, job->group->label, sizeof event->label);
   job->type->describe(job, event);
 }

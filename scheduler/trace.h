@@ -32,8 +32,8 @@ struct sn__slice {
   uint64_t scope, job, parent, barrier;
   uint64_t start_ns, end_ns, queued_ns;
   size_t counters[SN__TRACE_COUNTERS];
-  bool starts; /* its job, whose uses it then has */
-  uint32_t tiles;
+  bool starts;    /* its job, whose uses it then has */
+  uint32_t width; /* the threads that the job could keep busy: its tiles, unless `describe` knows better */
   unsigned char modes[SN__EVENT_USES];
   uintptr_t resources[SN__EVENT_USES]; /* 0 past the last */
 };

@@ -80,7 +80,7 @@ static void write_arguments(const output *out, const sn__slice *event, edge_rang
   write_field(file, "shapes", event->shapes);
   write_field(file, "scope", event->label);
   if (event->starts) {
-    fprintf(file, "\"parent\":%" PRIu64 ",\"tiles\":%" PRIu32 ",", event->parent, event->tiles);
+    fprintf(file, "\"parent\":%" PRIu64 ",\"width\":%" PRIu32 ",", event->parent, event->width);
     write_predecessors(out, edges, false);
     write_predecessors(out, edges, true);
   }

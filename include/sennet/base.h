@@ -22,18 +22,6 @@
 #else
 #define SN_BEGIN_DECLS
 #define SN_END_DECLS
-
-#ifdef __cplusplus
-extern "C++" {
-/* An options struct with its size set, and every other field at its default. */
-template <typename Options> Options sn_defaults() {
-  Options options{};
-  options.size = sizeof options;
-  return options;
-}
-}
-#endif
-
 #endif
 
 #define SN_API __attribute__((visibility("default")))
@@ -93,4 +81,16 @@ typedef struct sn_error {
 #define SN_OPTIONS(type, ...) (&(const type){.size = sizeof(type), __VA_ARGS__})
 
 SN_END_DECLS
+
+#ifdef __cplusplus
+extern "C++" {
+/* An options struct with its size set, and every other field at its default. */
+template <typename Options> Options sn_defaults() {
+  Options options{};
+  options.size = sizeof options;
+  return options;
+}
+}
+#endif
+
 #endif

@@ -98,6 +98,8 @@ void sn__op_describe(const sn__op *op, sn__slice *slice) {
   sn__copy_name(slice->name, sizeof slice->name, op->name);
   sn__copy_name(slice->node, sizeof slice->node, op->node);
   slice->flops = (float)op->flops;
+  double width = op->span_cycles > 0 ? op->cycles / op->span_cycles + 0.5 : 1;
+  slice->width = width < INT32_MAX ? (uint32_t)width : INT32_MAX;
   size_t length = 0;
   for (int i = 0; i < op->input_count + op->output_count; i++) {
     const sn__operand *operand = &op->in[i];

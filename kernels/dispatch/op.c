@@ -176,6 +176,10 @@ void sn__op_stage(sn__op *op, int64_t units, double cycles) {
   op->stages[op->stage_kinds++] = (sn__stage){units, count, sn__max(1, (int64_t)(share * (double)count))};
   op->stage_count++;
   op->cycles += total;
+  if (total > 0)
+    op->span_cycles += cycles > LEAST_TILE_CYCLES  ? cycles
+                       : total < LEAST_TILE_CYCLES ? total
+                                                   : LEAST_TILE_CYCLES;
 }
 
 void sn__op_repeat_stage(sn__op *op, int64_t times) {
@@ -186,7 +190,9 @@ void sn__op_repeat_stages(sn__op *op, int count, int64_t times) {
   op->loop_begin = op->stage_kinds - count;
   op->loop_end = op->stage_kinds;
   op->stage_count += count * (times - 1);
-  if (times > 1) op->cycles *= (double)times; /* only ever compared with the cost of waking a thread */
+  if (times <= 1) return;
+  op->cycles *= (double)times; /* only ever compared with the cost of waking a thread */
+  op->span_cycles *= (double)times;
 }
 
 /* An op on one operand that is not a tensor yet. */

@@ -143,6 +143,7 @@ struct sn__op {
   int stage_kinds, loop_begin, loop_end; /* the last two are the kinds that repeat */
   int64_t stage_count;
   double cycles;
+  double span_cycles;  /* on as many threads as it could use */
   int64_t view_offset; /* -1 unless the result is a range of input 0 */
   bool planned;
   sn_runtime *runtime;

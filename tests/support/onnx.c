@@ -174,7 +174,9 @@ void onnx_node(onnx_graph *graph, const char *op, const char *inputs, const char
   message node = {0};
   put_names(&node, 1, inputs);
   put_names(&node, 2, outputs);
-  put_string(&node, 4, op);
+  const char *dot = strrchr(op, '.');
+  put_string(&node, 4, dot ? dot + 1 : op);
+  if (dot) put_bytes(&node, 7, op, (size_t)(dot - op));
   while (attributes && *(attributes += strspn(attributes, " ")))
     attributes = put_attribute(graph, &node, attributes);
   put_message(&graph->body, 1, node);
@@ -209,11 +211,14 @@ static void keep_as_seed(message model) {
 }
 
 const void *onnx_bytes(onnx_graph *graph, const char *outputs, size_t *size) {
-  message model = {0}, opset = {0};
+  message model = {0}, opset = {0}, extensions = {0};
   put_int(&model, 1, 9);
   put_message(&model, 7, graph_message(graph, outputs));
   put_int(&opset, 2, graph->opset);
   put_message(&model, 8, opset);
+  put_string(&extensions, 1, "com.microsoft");
+  put_int(&extensions, 2, 1);
+  put_message(&model, 8, extensions);
   keep_as_seed(model);
   *size = model.size;
   return model.bytes;
