@@ -11,7 +11,8 @@
 #include <stdio.h>
 #include <uv.h>
 
-/* A square kernel on a square image, padded to keep its size at stride 1, with a bias and a relu. */
+/* A square kernel on a square image, padded to keep its size at stride 1, with a bias and a relu. In
+ * a "line", both are one row. */
 typedef struct layer {
   const char *kind;
   int side, in, out, kernel, stride, groups;
@@ -46,6 +47,13 @@ static const layer layers[] = {
     {"grouped", 56, 128, 128, 3, 1, 32},
     {"grouped", 28, 256, 256, 3, 1, 32},
     {"grouped", 14, 512, 512, 3, 1, 32},
+    {"line", 16384, 32, 32, 7, 1, 1},
+    {"line", 8192, 128, 128, 11, 1, 1},
+    {"line", 1536, 256, 256, 3, 1, 1},
+    {"line", 1536, 256, 256, 7, 1, 1},
+    {"line", 72, 1024, 1024, 3, 1, 1},
+    {"line", 360, 1024, 1024, 3, 1, 1},
+    {"line", 24, 512, 512, 5, 1, 1},
     {"narrow", 224, 32, 3, 9, 1, 1},
     {"transposed", 32, 128, 64, 4, 2, 1},
     {"transposed", 96, 16, 1, 2, 2, 1},
@@ -69,9 +77,9 @@ static sn_tensor *filled(sn_runtime *runtime, sn_shape shape, bool constant) {
 }
 
 static bool run(sn_runtime *runtime, const layer *l, sn_tensor *const *operands) {
-  const int pad = (l->kernel - 1) / 2;
+  const int pad = (l->kernel - 1) / 2, above = is(l, "line") ? 0 : pad;
   const sn_window window = {
-      .strides = {l->stride, l->stride}, .pads_begin = {pad, pad}, .pads_end = {pad, pad}};
+      .strides = {l->stride, l->stride}, .pads_begin = {above, pad}, .pads_end = {above, pad}};
   sn_scope *scope = sn_scope_begin(runtime, NULL);
   (is(l, "transposed") ? sn_conv_transpose : sn_conv)(
       scope, operands[0], operands[1], operands[2], &window,
@@ -85,11 +93,11 @@ static bool run(sn_runtime *runtime, const layer *l, sn_tensor *const *operands)
 }
 
 static bool report(sn_runtime *runtime, sn__isa isa, const layer *l) {
-  const bool transposed = is(l, "transposed");
+  const bool transposed = is(l, "transposed"), line = is(l, "line");
   const sn_shape x =
-      is(l, "first") ? SN_SHAPE(1, l->in, l->side, l->side) : SN_SHAPE(1, l->side, l->side, l->in);
-  const sn_shape w =
-      SN_SHAPE(transposed ? l->in : l->out, (transposed ? l->out : l->in) / l->groups, l->kernel, l->kernel);
+      is(l, "first") ? SN_SHAPE(1, l->in, l->side, l->side) : SN_SHAPE(1, line ? 1 : l->side, l->side, l->in);
+  const sn_shape w = SN_SHAPE(transposed ? l->in : l->out, (transposed ? l->out : l->in) / l->groups,
+                              line ? 1 : l->kernel, l->kernel);
   sn_tensor *const operands[] = {filled(runtime, x, false), filled(runtime, w, true),
                                  filled(runtime, SN_SHAPE(l->out), true)};
   double least_ns = INFINITY, peak = 0;
@@ -105,7 +113,7 @@ static bool report(sn_runtime *runtime, sn__isa isa, const layer *l) {
   }
   for (int i = 0; i < 3; i++) sn_tensor_release(operands[i]);
   const int side = transposed ? l->side : l->side / l->stride;
-  const double rate = 2.0 * side * side * (double)sn_shape_count(w) / least_ns;
+  const double rate = 2.0 * (line ? 1 : side) * side * (double)sn_shape_count(w) / least_ns;
   if (ok)
     printf("%-10s %5d %5d %5d %6d %6d %6d %8.1f %8.1f %5.0f%%\n", l->kind, l->side, l->in, l->out, l->kernel,
            l->stride, l->groups, least_ns / 1000, rate, 100 * rate / peak);
