@@ -131,9 +131,11 @@ static void cut_units(sn__op *op, const sn__conv *conv, sn__toom *t) {
   sn__op_stage(op, sn__ceil_div(t->tiles, t->run) * t->phases * t->blocks, (double)t->run * each);
 }
 
-/* An odd number of lines, so that a transform's accesses spread over the cache's sets. */
+/* Whole pages and a few lines, so that the points lie well apart in the cache's sets. One line apart, a
+ * transform's loads are mistaken for its stores, which costs up to a fifth. */
 static int64_t point_stride(int64_t floats) {
-  return sn__round_up(floats, 2 * LINE) + LINE;
+  enum { PAGE = 1024, LINES_APART = 23 };
+  return sn__round_up(floats, PAGE) + LINES_APART * LINE;
 }
 
 static void lay_out_memory(sn__op *op, const sn__conv *conv, sn__toom *t) {
