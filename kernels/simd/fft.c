@@ -10,4 +10,4 @@ INLINE vector multiply_add(vector a, scalar b, vector c) {
 #include "kernels/simd/fft_passes.h"
 
 SN__DEFINE_KERNELS(sn__fft_kernels) = {
-    .lanes = LANES, .weigh = weigh, .mirror = mirror, .transform = transform};
+    .lanes = LANES, .weigh = weigh, .mirror = mirror, .transform = transform, .multiply = multiply};

@@ -41,6 +41,9 @@ typedef struct sn__fft_kernels {
   /* Works to and fro between two buffers, each with room for the longer of the source and the result, and
    * returns the one that has the result. `roots` holds exp(-2 pi i j / n) for j < n, as pairs of scalars. */
   void *(*transform)(const sn__fft *fft, const void *roots, void *data, void *spare);
+  /* Unlike the others, on plain lists of complex numbers: y = x * factors, after multiplying the two parts of
+   * x by the first two scales, and before multiplying the imaginary part of y by the third. */
+  void (*multiply)(void *y, const void *x, const void *factors, int64_t count, const double scales[3]);
 } sn__fft_kernels;
 
 typedef sn__fft_kernels sn__fft_f64_kernels;

@@ -189,4 +189,15 @@ static void mirror(void *data, int64_t length) {
   for (int64_t k = length / 2 + 1; k < length; k++) x[k] = conjugate(x[length - k]);
 }
 
+static void multiply(void *to, const void *from, const void *factors, int64_t count, const double scales[3]) {
+  root *restrict y = to;
+  const root *restrict x = from, *restrict w = factors;
+  const scalar re_scale = (scalar)scales[0], im_scale = (scalar)scales[1], sign = (scalar)scales[2];
+  for (int64_t i = 0; i < count; i++) {
+    scalar re = x[i].re * re_scale, im = x[i].im * im_scale;
+    y[i].re = re * w[i].re - im * w[i].im;
+    y[i].im = (re * w[i].im + im * w[i].re) * sign;
+  }
+}
+
 #endif

@@ -38,16 +38,25 @@ int sn__fft_radix(int64_t n);
 /* Transforms each signal within one tile, after multiplying it by `window` unless that is NULL. */
 sn_tensor *sn__direct_fft(sn_scope *scope, sn_tensor *x, sn_tensor *window, const sn__transform *transform);
 
-/* Sample j of a result is scale * x[j] * window[j] * factors[j], with complex factors. Both may be NULL. */
-typedef struct sn__modulation {
+/* A copy of each signal, times `scale` and `window`, which may be NULL. */
+typedef struct sn__signal_copy {
   sn__signals signals;
   double scale;
-  bool conjugates_source, conjugates_result;
+  bool conjugates;
   bool from_one_side; /* samples past the middle are the conjugates of those before it */
+} sn__signal_copy;
+
+sn_tensor *sn__copy_signals(sn_scope *scope, sn_tensor *x, sn_tensor *window, const sn__signal_copy *copy);
+
+/* Each row of complex numbers, cut or padded with zeros to a new length, times `scale` and a row of factors.
+ */
+typedef struct sn__modulation {
+  int64_t rows, from_length, to_length;
+  double scale;
+  bool conjugates_source, conjugates_result;
 } sn__modulation;
 
-sn_tensor *sn__modulate(sn_scope *scope, sn_tensor *x, sn_tensor *window, sn_tensor *factors,
-                        const sn__modulation *modulation);
+sn_tensor *sn__modulate(sn_scope *scope, sn_tensor *x, sn_tensor *factors, const sn__modulation *modulation);
 
 /* Tables of complex numbers on the unit circle. */
 typedef enum sn__roots_kind {

@@ -19,13 +19,6 @@ static sn__signal_layout row_layout(int64_t members, int64_t length) {
   return (sn__signal_layout){sn__size_mul(members, 2 * length), 2 * length, 2, length, 2};
 }
 
-/* From `count` rows of one length to as many of another. */
-static sn__signals rows(int64_t count, int64_t from, int64_t to) {
-  sn__signals s = {1, count, row_layout(count, from), row_layout(count, to), SN_SHAPE(count, to, 2)};
-  s.from.samples = sn__min(from, to);
-  return s;
-}
-
 static sn_tensor *transform_rows(sn_scope *scope, sn_tensor *x, int64_t count, int64_t n);
 
 /* Cooley and Tukey's step, with a row seen as a matrix: transforms its columns, applies the twiddle factors,
@@ -36,7 +29,7 @@ static sn_tensor *split_rows(sn_scope *scope, sn_tensor *x, int64_t count, int64
   sn_tensor *twiddles = sn__roots(scope, sn_tensor_dtype(x), SN__TWIDDLES, n, width);
   x = sn__direct_fft(scope, x, NULL,
                      &(sn__transform){{count, width, columns, columns, SN_SHAPE(count, n, 2)}, height});
-  x = sn__modulate(scope, x, NULL, twiddles, &(sn__modulation){rows(count, n, n), .scale = 1});
+  x = sn__modulate(scope, x, twiddles, &(sn__modulation){count, n, n, .scale = 1});
   x = transform_rows(scope, x, count * height, width);
   return sn_transpose(scope, sn_reshape(scope, x, SN_SHAPE(count, height, width, 2)), SN_AXES(0, 2, 1, 3));
 }
@@ -50,12 +43,12 @@ static sn_tensor *convolve_rows(sn_scope *scope, sn_tensor *x, int64_t count, in
   sn_dtype dtype = sn_tensor_dtype(x);
   sn_tensor *chirp = sn__roots(scope, dtype, SN__CHIRP, n, 0);
   sn_tensor *filter = transform_rows(scope, sn__roots(scope, dtype, SN__CHIRP_FILTER, n, padded), 1, padded);
-  sn__modulation before = {rows(count, n, padded), .scale = 1};
-  sn__modulation between = {rows(count, padded, padded), 1 / (double)padded, .conjugates_result = true};
-  sn__modulation after = {rows(count, padded, n), .scale = 1, .conjugates_source = true};
-  x = transform_rows(scope, sn__modulate(scope, x, NULL, chirp, &before), count, padded);
-  x = transform_rows(scope, sn__modulate(scope, x, NULL, filter, &between), count, padded);
-  return sn__modulate(scope, x, NULL, chirp, &after);
+  sn__modulation before = {count, n, padded, .scale = 1};
+  sn__modulation between = {count, padded, padded, .scale = 1 / (double)padded, .conjugates_result = true};
+  sn__modulation after = {count, padded, n, .scale = 1, .conjugates_source = true};
+  x = transform_rows(scope, sn__modulate(scope, x, chirp, &before), count, padded);
+  x = transform_rows(scope, sn__modulate(scope, x, filter, &between), count, padded);
+  return sn__modulate(scope, x, chirp, &after);
 }
 
 /* A factor of n near its root that a direct transform can take, or 0 if n has too large a prime. */
@@ -72,7 +65,8 @@ static int64_t column_height(int64_t n) {
 
 static sn_tensor *transform_rows(sn_scope *scope, sn_tensor *x, int64_t count, int64_t n) {
   if (!x) return NULL;
-  sn__transform whole = {rows(count, n, n), n};
+  sn__signal_layout rows = row_layout(count, n);
+  sn__transform whole = {{1, count, rows, rows, SN_SHAPE(count, n, 2)}, .length = n};
   if (sn__is_direct(&whole)) return sn__direct_fft(scope, x, NULL, &whole);
   int64_t height = column_height(n);
   return height ? split_rows(scope, x, count, height, n / height) : convolve_rows(scope, x, count, n);
@@ -85,13 +79,13 @@ static sn_tensor *transform_by_rows(sn_scope *scope, sn_tensor *x, sn_tensor *wi
                                     const sn__transform *t) {
   const sn__signals *s = &t->signals;
   int64_t count = s->groups * s->members;
-  sn__modulation in = {*s, .scale = t->inverse ? 1 / (double)t->length : 1, .conjugates_source = t->inverse,
-                       .from_one_side = t->from_one_side};
-  sn__modulation out = {*s, .scale = 1, .conjugates_source = t->inverse};
+  sn__signal_copy in = {*s, .scale = t->inverse ? 1 / (double)t->length : 1, .conjugates = t->inverse,
+                        .from_one_side = t->from_one_side};
+  sn__signal_copy out = {*s, .scale = 1, .conjugates = t->inverse};
   in.signals.to = out.signals.from = row_layout(s->members, t->length);
   in.signals.shape = SN_SHAPE(count, t->length, 2);
-  x = transform_rows(scope, sn__modulate(scope, x, window, NULL, &in), count, t->length);
-  return sn__modulate(scope, x, NULL, NULL, &out);
+  x = transform_rows(scope, sn__copy_signals(scope, x, window, &in), count, t->length);
+  return sn__copy_signals(scope, x, NULL, &out);
 }
 
 static sn_tensor *as_type(sn_scope *scope, sn_tensor *x, sn_dtype dtype) {
