@@ -1,40 +1,49 @@
-/* Col2Im: adds blocks into the image that they were cut from. A unit is a piece of one row of one channel,
- * to which each tap that reaches it adds a run of elements. So no two units write to one place. */
+/* Col2Im: adds blocks into the image that they were cut from. A unit is a rectangle of one plane of one
+ * channel, to which each tap that reaches it adds a grid of elements. So no two units write to one place. */
 #include "kernels/ops/pool/pool.h"
 
 #include <string.h>
 
-/* The sums that a unit aims at, which keeps its piece in the cache. */
-enum { UNIT_SUMS = 32768, SHORTEST_PIECE = 64 };
+/* The sums that a unit aims at, which keeps its rectangle in the cache. */
+enum { UNIT_SUMS = 32768, SMALLEST_AREA = 64 };
 
 typedef struct fold_params {
   sn_window window;
   sn_shape image;
 } fold_params;
 
-/* y[i * step] += x[i]. */
-typedef void (*add_fn)(void *y, const void *x, int64_t count, int64_t step);
+/* y[r * y_row + c * step] += x[r * x_row + c]. */
+typedef struct addition {
+  int64_t rows, columns;
+  int64_t y_row, x_row, step;
+} addition;
+
+typedef void (*add_fn)(void *y, const void *x, addition a);
 
 typedef struct fold_plan {
   sn__geometry geometry;
   add_fn add;
-  int64_t element, piece, pieces;
+  int64_t element;
+  int64_t rows, columns; /* of a unit */
+  int64_t units_down, units_across;
 } fold_plan;
 
 /* A loop of constant length is one that the compiler vectorises. */
 enum { CHUNK = 4 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type name. */
-#define DEFINE_ADD(name, type)                                                      \
-  static inline void name##_chunk(type *restrict y, const type *restrict x) {       \
-    for (int k = 0; k < CHUNK; k++) y[k] += x[k];                                   \
-  }                                                                                 \
-  static void name(void *to, const void *from, int64_t count, int64_t step) {       \
-    type *y = to;                                                                   \
-    const type *x = from;                                                           \
-    int64_t i = 0;                                                                  \
-    for (; step == 1 && i + CHUNK <= count; i += CHUNK) name##_chunk(y + i, x + i); \
-    for (; i < count; i++) y[i * step] += x[i];                                     \
+#define DEFINE_ADD(name, type)                                                              \
+  static inline void name##_chunk(type *restrict y, const type *restrict x) {               \
+    for (int k = 0; k < CHUNK; k++) y[k] += x[k];                                           \
+  }                                                                                         \
+  static void name(void *to, const void *from, addition a) {                                \
+    for (int64_t r = 0; r < a.rows; r++) {                                                  \
+      type *y = (type *)to + r * a.y_row;                                                   \
+      const type *x = (const type *)from + r * a.x_row;                                     \
+      int64_t c = 0;                                                                        \
+      for (; a.step == 1 && c + CHUNK <= a.columns; c += CHUNK) name##_chunk(y + c, x + c); \
+      for (; c < a.columns; c++) y[c * a.step] += x[c];                                     \
+    }                                                                                       \
   }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -72,68 +81,78 @@ static bool plan(sn__op *op) {
   const sn__window_axis *axes = f->geometry.axes;
   if (!sn__op_expect_type(op, 0, "x", SN__NUMBERS) || !declare_image(op, &f->geometry)) return false;
   if (op->out[0].count == 0) return true;
-  int64_t width = axes[SN__WIDTH].in, overlap = sn__max(1, op->in[0].count / op->out[0].count);
+  int64_t height = axes[SN__HEIGHT].in, width = axes[SN__WIDTH].in;
+  int64_t overlap = sn__max(1, op->in[0].count / op->out[0].count);
+  int64_t area = sn__max(SMALLEST_AREA, UNIT_SUMS / overlap);
   f->add = adders[op->in[0].dtype];
   f->element = (int64_t)sn_dtype_size(op->in[0].dtype);
-  f->piece = sn__even_size(width, sn__max(SHORTEST_PIECE, UNIT_SUMS / overlap));
-  f->pieces = sn__ceil_div(width, f->piece);
+  f->columns = sn__even_size(width, area);
+  f->rows = f->columns < width ? 1 : sn__even_size(height, area / width);
+  f->units_down = sn__ceil_div(height, f->rows);
+  f->units_across = sn__ceil_div(width, f->columns);
   op->flops = (double)op->in[0].count;
-  sn__op_stage(op, op->out[0].count / width * f->pieces,
-               100 + 20 * (double)axes[SN__WIDTH].kernel + (double)f->piece * (double)overlap);
+  sn__op_stage(op, op->out[0].count / (height * width) * f->units_down * f->units_across,
+               100 + 20 * (double)f->geometry.taps + (double)(f->rows * f->columns) * (double)overlap);
   return true;
 }
 
-/* The blocks along an axis that have a tap at or around a coordinate. */
-static sn__span blocks_over(const sn__window_axis *axis, int64_t coordinate) {
-  int64_t padded = coordinate + axis->pad_begin, reach = padded - sn__window_extent(axis) + 1;
-  return (sn__span){reach > 0 ? sn__ceil_div(reach, axis->stride) : 0,
-                    sn__min(padded / axis->stride + 1, axis->out)};
+/* Up to `size` places of an axis from `first` on, as if they were all of it. */
+static sn__window_axis part_of(sn__window_axis axis, int64_t first, int64_t size) {
+  axis.in = sn__min(size, axis.in - first);
+  axis.pad_begin += first;
+  return axis;
 }
 
-/* The tap of such a block that is on the coordinate, or -1. */
-static int64_t tap_on(const sn__window_axis *axis, int64_t block, int64_t coordinate) {
-  int64_t distance = coordinate - sn__window_coordinate(axis, block, 0);
-  return distance % axis->dilation ? -1 : distance / axis->dilation;
-}
-
-/* Adds one row of taps of one row of blocks. `across` describes the piece as if it were the whole axis. */
-static void add_taps(const fold_plan *f, const sn__window_axis *across, char *piece, const char *x) {
-  for (int64_t tap = 0; tap < across->kernel; tap++) {
-    sn__span blocks = sn__window_outputs(across, tap);
-    if (blocks.begin == blocks.end) continue;
-    f->add(piece + sn__window_coordinate(across, blocks.begin, tap) * f->element,
-           x + (tap * f->geometry.out_pixels + blocks.begin) * f->element, blocks.end - blocks.begin,
-           across->stride);
+/* Adds one plane of taps of one plane of blocks. */
+static void add_taps(const fold_plan *f, const sn__window_axis *down, const sn__window_axis *across, char *y,
+                     const char *x) {
+  int64_t width = f->geometry.axes[SN__WIDTH].in;
+  for (int64_t i = 0; i < down->kernel; i++) {
+    sn__span rows = sn__window_outputs(down, i);
+    for (int64_t j = 0; j < across->kernel && rows.begin < rows.end; j++) {
+      sn__span columns = sn__window_outputs(across, j);
+      if (columns.begin == columns.end) continue;
+      int64_t to = sn__window_coordinate(down, rows.begin, i) * width +
+                   sn__window_coordinate(across, columns.begin, j);
+      int64_t from =
+          (i * across->kernel + j) * f->geometry.out_pixels + rows.begin * across->out + columns.begin;
+      f->add(y + to * f->element, x + from * f->element,
+             (addition){.rows = rows.end - rows.begin,
+                        .columns = columns.end - columns.begin,
+                        .y_row = down->stride * width,
+                        .x_row = across->out,
+                        .step = across->stride});
+    }
   }
 }
 
-static void fold_piece(const sn__tile *tile, int64_t row, int64_t column) {
+static void fold_rectangle(const sn__tile *tile, int64_t plane, int64_t top, int64_t left) {
   const fold_plan *f = tile->op->state;
   const sn__geometry *g = &f->geometry;
-  const sn__window_axis *depth = &g->axes[SN__DEPTH], *height = &g->axes[SN__HEIGHT];
-  sn__window_axis across = g->axes[SN__WIDTH];
-  char *piece = (char *)tile->out[0] + (row * across.in + column) * f->element;
-  across.in = sn__min(f->piece, across.in - column);
-  across.pad_begin += column;
-  memset(piece, 0, (size_t)(across.in * f->element));
-
-  int64_t y = row % height->in, z = row / height->in % depth->in, channel = row / height->in / depth->in;
-  sn__span layers = blocks_over(depth, z), rows = blocks_over(height, y);
-  for (int64_t i = layers.begin; i < layers.end; i++) {
-    for (int64_t j = rows.begin; j < rows.end; j++) {
-      int64_t z_tap = tap_on(depth, i, z), y_tap = tap_on(height, j, y);
-      if (z_tap < 0 || y_tap < 0) continue;
-      int64_t tap = channel * g->taps + (z_tap * height->kernel + y_tap) * across.kernel;
-      int64_t source = tap * g->out_pixels + (i * height->out + j) * across.out;
-      add_taps(f, &across, piece, (const char *)tile->in[0] + source * f->element);
-    }
+  int64_t height = g->axes[SN__HEIGHT].in, width = g->axes[SN__WIDTH].in,
+          channel = plane / g->axes[SN__DEPTH].in;
+  sn__window_axis deep = part_of(g->axes[SN__DEPTH], plane % g->axes[SN__DEPTH].in, 1);
+  sn__window_axis down = part_of(g->axes[SN__HEIGHT], top, f->rows);
+  sn__window_axis across = part_of(g->axes[SN__WIDTH], left, f->columns);
+  char *y = (char *)tile->out[0] + ((plane * height + top) * width + left) * f->element;
+  /* It has whole rows, or else only one. */
+  memset(y, 0, (size_t)(down.in * across.in * f->element));
+  for (int64_t k = 0; k < deep.kernel; k++) {
+    sn__span layers = sn__window_outputs(&deep, k);
+    if (layers.begin == layers.end) continue;
+    int64_t tap = channel * g->taps + k * down.kernel * across.kernel;
+    int64_t from = tap * g->out_pixels + layers.begin * down.out * across.out;
+    add_taps(f, &down, &across, y, (const char *)tile->in[0] + from * f->element);
   }
 }
 
 static void run(const sn__tile *tile) {
   const fold_plan *f = tile->op->state;
-  for (int64_t unit = tile->begin; unit < tile->end; unit++)
-    fold_piece(tile, unit / f->pieces, unit % f->pieces * f->piece);
+  for (int64_t unit = tile->begin; unit < tile->end; unit++) {
+    int64_t band = unit / f->units_across;
+    fold_rectangle(tile, band / f->units_down, band % f->units_down * f->rows,
+                   unit % f->units_across * f->columns);
+  }
 }
 
 static const sn__op_class fold_class = {

@@ -43,7 +43,9 @@ TEST(col2im_adds_each_tap_of_each_block_where_it_came_from) {
   }
 }
 
-TEST(col2im_cuts_a_long_overlap_add_into_pieces) {
+TEST(col2im_cuts_long_rows_and_tall_images_into_pieces) {
+  check_col2im(SN_F32, SN_SHAPE(301, 60),
+               &(sn_window){.kernel = {3, 2}, .strides = {1, 1}, .dilations = {2, 1}});
   check_col2im(SN_F32, SN_SHAPE(20000),
                &(sn_window){.kernel = {64}, .strides = {16}, .dilations = {1}, .pads_begin = {5}});
 }
