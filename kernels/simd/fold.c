@@ -148,6 +148,17 @@ static void root(float *values, int64_t count) {
     vf_store_up_to(values + i, vf_sqrt(vf_load_up_to(values + i, count - i)), count - i);
 }
 
+static void running_sums(float *restrict y, const float *restrict x, double *restrict sums, int64_t rows,
+                         int64_t columns, int64_t step, bool exclusive) {
+  for (int64_t r = 0; r < rows; r++) {
+    for (int64_t c = 0; c < columns; c++) {
+      double before = sums[c], after = before + x[r * step + c];
+      sums[c] = after;
+      y[r * step + c] = (float)(exclusive ? before : after);
+    }
+  }
+}
+
 #define EACH_FOLD(X)           \
   X(SN__FOLD_SUM, sum)         \
   X(SN__FOLD_SQUARES, squares) \
@@ -167,4 +178,5 @@ static void root(float *values, int64_t count) {
 EACH_FOLD(DEFINE)
 
 #define ENTRIES(fold, name) .rows[fold] = name##_rows, .columns[fold] = name##_columns,
-SN__DEFINE_KERNELS(sn__fold_kernels) = {.divide = divide, .root = root, EACH_FOLD(ENTRIES)};
+SN__DEFINE_KERNELS(sn__fold_kernels) = {
+    .divide = divide, .root = root, .running_sums = running_sums, EACH_FOLD(ENTRIES)};

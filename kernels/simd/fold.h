@@ -45,6 +45,10 @@ typedef struct sn__fold_kernels {
   sn__fold_fn columns[SN__VECTOR_FOLDS]; /* both pitches are 1 */
   void (*divide)(float *values, int64_t count, float divisor);
   void (*root)(float *values, int64_t count);
+  /* Adds each row, which lie `step` apart in x and y, to a sum for each column. y gets the sums after the
+   * row, or if `exclusive` those before it. */
+  void (*running_sums)(float *y, const float *x, double *sums, int64_t rows, int64_t columns, int64_t step,
+                       bool exclusive);
 } sn__fold_kernels;
 
 SN__DECLARE_KERNELS(sn__fold_kernels);

@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-enum { WIDTH = 256, BAND_CYCLES = 300000 };
+enum { WIDTH = 512, FEWEST_VECTOR_COLUMNS = 16, BAND_CYCLES = 300000 };
 
 typedef struct band {
   int64_t length, width;
@@ -20,9 +20,10 @@ typedef struct band {
 typedef void (*scan_fn)(void *y, const void *x, sn__cell *totals, band b);
 
 typedef struct scan_plan {
-  int64_t length, inner, strips, band_length;
+  int64_t length, inner, strips, width, band_length;
   scan_fn scan;
   sn__cell identity;
+  bool has_vectors;
 } scan_plan;
 
 /* A NaN wins, and equal infinities stay as they are. */
@@ -106,15 +107,17 @@ static bool plan(sn__op *op) {
   if (x->count == 0) return true;
   s->length = x->shape.dims[axis];
   s->inner = sn__shape_product(&x->shape, axis + 1, x->shape.rank);
-  s->strips = sn__ceil_div(s->inner, WIDTH);
+  s->width = sn__even_size(s->inner, WIDTH);
+  s->strips = sn__ceil_div(s->inner, s->width);
   s->scan = scans[x->dtype][p->kind];
+  s->has_vectors = x->dtype == SN_F32 && p->kind == SN__SCAN_SUM && s->width >= FEWEST_VECTOR_COLUMNS;
   if (sn__dtype_in(x->dtype, SN__FLOATS))
     s->identity.real = kinds[p->kind].identity;
   else
     s->identity.whole = (uint64_t)kinds[p->kind].identity;
 
   int64_t outer = sn__shape_product(&x->shape, 0, axis);
-  int64_t row_cycles = kinds[p->kind].cycles * sn__min(s->inner, WIDTH);
+  int64_t row_cycles = (s->has_vectors ? 1 : kinds[p->kind].cycles) * s->width;
   s->band_length = sn__even_size(s->length, BAND_CYCLES / row_cycles);
   if (s->band_length < s->length) op->workspace_bytes = outer * s->inner * (int64_t)sizeof(sn__cell);
   sn__op_stage(op, outer * s->strips, 20 + (double)(s->band_length * row_cycles));
@@ -130,14 +133,20 @@ static void run(const sn__tile *tile) {
             .step = p->reverse ? -s->inner : s->inner,
             .exclusive = p->exclusive};
   for (int64_t unit = tile->begin; unit < tile->end; unit++) {
-    int64_t slice = unit / s->strips, column = unit % s->strips * WIDTH;
+    int64_t slice = unit / s->strips, column = unit % s->strips * s->width;
     int64_t row = slice * s->length + (p->reverse ? s->length - 1 - done : done);
     int64_t offset = (row * s->inner + column) * size;
     sn__cell own[WIDTH];
     sn__cell *totals = tile->workspace ? (sn__cell *)tile->workspace + slice * s->inner + column : own;
-    b.width = sn__min(WIDTH, s->inner - column);
+    b.width = sn__min(s->width, s->inner - column);
     for (int64_t c = 0; c < b.width && !done; c++) totals[c] = s->identity;
-    s->scan((char *)tile->out[0] + offset, (const char *)tile->in[0] + offset, totals, b);
+    void *y = (char *)tile->out[0] + offset;
+    const void *x = (const char *)tile->in[0] + offset;
+    if (s->has_vectors)
+      sn__fold_kernels_for(tile->op->isa)
+          ->running_sums(y, x, &totals->real, b.length, b.width, b.step, b.exclusive);
+    else
+      s->scan(y, x, totals, b);
   }
 }
 

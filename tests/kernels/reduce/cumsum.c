@@ -28,7 +28,7 @@ TEST(cumsum_refuses_scalars_and_bool) {
 }
 
 TEST(a_long_axis_carries_its_totals_from_stage_to_stage) {
-  const sn_shape shapes[] = {SN_SHAPE(1, 250001), SN_SHAPE(2, 400, 300)};
+  const sn_shape shapes[] = {SN_SHAPE(1, 250001), SN_SHAPE(1, 1100, 601)};
   for (int i = 0; i < 2; i++) {
     array x = small_values(i ? SN_F32 : SN_I64, shapes[i]);
     sn_cumsum_options options = {.size = sizeof options, .exclusive = i, .reverse = !i};
