@@ -2,6 +2,8 @@
 #include "kernels/simd/half.h"
 #include "model/onnx/import.h"
 
+#include <math.h>
+
 /* The node's own stream. A `seed` attribute picks another, and the run's key still moves it on. */
 static sn__random_source seeded_source(const sn__import *node, uint64_t seed) {
   /* An odd factor keeps seeds apart, and spreads them away from the small numbers of other nodes. */
@@ -56,8 +58,9 @@ static void import_multinomial(sn__import *node) {
 static void import_idle_dropout(sn__import *node) {
   sn_tensor *x = node->out[0] = node->in[0];
   if (!sn__import_wants(node, 1)) return;
-  sn_dtype dtype = node->opset < 10 ? sn_tensor_dtype(x) : SN_BOOL;
-  node->out[1] = sn_fill(node->scope, dtype, sn_tensor_shape(x), 1);
+  /* Nothing equals NaN, so this is true throughout, and needs no size. */
+  sn_tensor *mask = sn_binary_scalar(node->scope, SN_BINARY_NOT_EQUAL, x, NAN);
+  node->out[1] = node->opset < 10 ? sn_cast(node->scope, mask, sn_tensor_dtype(x)) : mask;
 }
 
 static void import_dropout(sn__import *node) {
