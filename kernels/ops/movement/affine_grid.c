@@ -37,6 +37,7 @@ static double spacing(const grid_params *p, int64_t size) {
 }
 
 static double position(const grid_params *p, int64_t size, int64_t place) {
+  if (size == 1) return 0;
   return ((double)place + (p->align_corners ? 0 : 0.5)) * spacing(p, size) - 1;
 }
 
