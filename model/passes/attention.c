@@ -11,7 +11,6 @@
 #include "model/passes/match.h"
 
 #include <math.h>
-#include <sennet/ops/cast.h>
 
 enum { Q = SN__ATTENTION_Q, K = SN__ATTENTION_K, V = SN__ATTENTION_V, RANK = SN__HEAD_AXES };
 
@@ -425,7 +424,6 @@ static sn_tensor *match_attention(sn__graph *graph, const sn__node *weighting) {
   for (int input = Q; input <= V; input++) is_regular &= c.in[input]->shape.rank == RANK;
   if ((!is_regular && !regroup(graph, &p, weighting, &c)) || !fold_operands(graph, &c)) return NULL;
   sn_tensor *result = submit(graph, &c);
-  if (result && result->dtype != SN_F32) result = sn_cast(&graph->scope, result, SN_F32);
   return result && weighting->out[0]->shape.rank != RANK
              ? sn_reshape(&graph->scope, result, weighting->out[0]->shape)
              : result;

@@ -104,28 +104,3 @@ array reference_einsum(const char *equation, const array *operands, int count) {
   }
   return sums;
 }
-
-/* Gives each head of q a copy of the head that serves it. */
-static array repeat_heads(array x, int64_t heads) {
-  array copies = array_zeros(x.dtype, SN_SHAPE(x.shape.dims[0], heads, x.shape.dims[2], x.shape.dims[3]));
-  for (int64_t i = 0; i < copies.count; i++) {
-    int64_t at[SN_MAX_RANK];
-    array_coordinates(&copies.shape, i, at);
-    at[1] /= heads / x.shape.dims[1];
-    copies.data[i] = x.data[array_index(&x.shape, at)];
-  }
-  return copies;
-}
-
-array reference_attention(array q, array k, array v, array mask, double scale) {
-  const int64_t heads = q.shape.dims[1], keys = k.shape.dims[2];
-  array weights =
-      reference_add_scaled(reference_matmul(q, repeat_heads(k, heads), false, true, scale), mask, 1);
-  for (int64_t start = 0; start < weights.count; start += keys) {
-    double *row = weights.data + start, highest = -INFINITY, total = 0;
-    for (int64_t j = 0; j < keys; j++) highest = fmax(highest, row[j]);
-    for (int64_t j = 0; j < keys; j++) total += row[j] = exp(row[j] - highest);
-    for (int64_t j = 0; j < keys; j++) row[j] /= total;
-  }
-  return reference_matmul(weights, repeat_heads(v, heads), false, false, 1);
-}

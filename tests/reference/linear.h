@@ -12,7 +12,4 @@ array reference_add_scaled(array x, array addend, double scale);
 /* The equation has an arrow, and only small letters. A size of 1 broadcasts. */
 array reference_einsum(const char *equation, const array *operands, int count);
 
-/* On [batch, heads, tokens, features]. The mask may be NO_ARRAY. */
-array reference_attention(array q, array k, array v, array mask, double scale);
-
 #endif

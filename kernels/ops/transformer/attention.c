@@ -146,9 +146,16 @@ static void cut_rows(const sn__op *op, sn__attention *s) {
   s->row_blocks = sn__ceil_div(s->group_rows, s->unit_rows);
 }
 
+/* A product walks its depth at this stride. At a multiple of 1 KB, the walk falls in a few sets of L1. */
+static bool is_worth_copying(const sn__attention *s, int64_t stride) {
+  return stride != 0 && stride % (1024 / (int64_t)sizeof(float)) == 0 && s->group_rows > s->panel_rows;
+}
+
 static void lay_out_scratch(sn__op *op, sn__attention *s) {
-  s->copies_keys = s->by_panels && op->in[K].dtype != SN_F32;
-  s->copies_values = s->by_panels && op->in[V].dtype != SN_F32;
+  s->copies_keys =
+      s->by_panels && (op->in[K].dtype != SN_F32 || is_worth_copying(s, s->k.strides[SN__FEATURES]));
+  s->copies_values =
+      s->by_panels && (op->in[V].dtype != SN_F32 || is_worth_copying(s, s->v.strides[SN__TOKENS]));
   /* An odd number of cache lines, so that a column of the copy falls in every set of L1. */
   s->key_pitch = sn__round_up(s->depth, CACHE_LINE_FLOATS) | CACHE_LINE_FLOATS;
   s->value_pitch = sn__round_up(s->width, CACHE_LINE_FLOATS) | CACHE_LINE_FLOATS;

@@ -1,6 +1,7 @@
 /* Takes a unit's rows through its keys, and merges the splits. */
 #include "kernels/ops/transformer/attention.h"
 #include "kernels/simd/cast.h"
+#include "kernels/simd/move.h"
 
 #include <float.h>
 #include <math.h>
@@ -124,19 +125,35 @@ static sn__token_block block_from(const sn__token_block *block, int64_t first) {
   return rest;
 }
 
-static sn__token_block read_block(const unit *u, const tokens *t, range keys) {
-  const sn__token_block all = {t->data, t->dtype, keys.end - keys.first, t->token_stride, t->feature_stride};
-  const sn__token_block block = block_from(&all, keys.first);
-  if (!t->copy) return block;
-  const sn__cast_fn widen = sn__cast_kernels_for(u->tile->op->isa)->to_f32[t->dtype];
-  for (int64_t i = 0; i < block.count; i++) {
-    const uint16_t *from = (const uint16_t *)block.data + i * t->token_stride;
+static void copy_floats(sn__isa isa, const tokens *t, const sn__token_block *block) {
+  const int64_t size = sizeof(float);
+  const sn__grid grid = {.rows = block->count,
+                         .columns = t->features,
+                         .item = size,
+                         .to_row = t->copy_pitch * size,
+                         .to_column = size,
+                         .from_row = t->token_stride * size,
+                         .from_column = t->feature_stride * size};
+  sn__move_kernels_for(isa)->copy(t->copy, block->data, &grid);
+}
+
+static void widen_halves(sn__isa isa, const tokens *t, const sn__token_block *block) {
+  const sn__cast_fn widen = sn__cast_kernels_for(isa)->to_f32[t->dtype];
+  for (int64_t i = 0; i < block->count; i++) {
+    const uint16_t *from = (const uint16_t *)block->data + i * t->token_stride;
     float *to = t->copy + i * t->copy_pitch;
     if (t->feature_stride == 1)
       widen(to, from, t->features);
     else
       for (int64_t k = 0; k < t->features; k++) widen(to + k, from + k * t->feature_stride, 1);
   }
+}
+
+static sn__token_block read_block(const unit *u, const tokens *t, range keys) {
+  const sn__token_block all = {t->data, t->dtype, keys.end - keys.first, t->token_stride, t->feature_stride};
+  const sn__token_block block = block_from(&all, keys.first);
+  if (!t->copy) return block;
+  if (t->features > 0) (t->dtype == SN_F32 ? copy_floats : widen_halves)(u->tile->op->isa, t, &block);
   return (sn__token_block){t->copy, SN_F32, block.count, t->copy_pitch, 1};
 }
 
@@ -302,7 +319,7 @@ static void write_results(const unit *u, const panel *p) {
     p->rows.factors[r] = 1 / p->rows.total[r];
   }
   u->steps->end(&p->rows, to);
-  for (int64_t r = 0; r < p->lanes; r++)
+  for (int64_t r = 0; r < p->rows.count; r++)
     if (is_zeroed(u->tile->op, p->rows.total[r])) memset(to[r], 0, (size_t)s->width * sizeof(float));
 }
 

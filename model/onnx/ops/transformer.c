@@ -174,10 +174,26 @@ static void import_causal_conv(sn__import *node) {
   node->out[1] = sn_slice(scope, joined, 2, x.dims[2], INT64_MAX);
 }
 
+/* The op computes in f32, so f64 is spelt out. */
+static sn_tensor *grouped_product_of_doubles(sn__import *node, bool is_transposed) {
+  sn_scope *scope = node->scope;
+  sn_tensor *const *in = node->in, *choices = in[SN__EXPERTS_CHOICES];
+  sn_tensor *rows = sn_unsqueeze(scope, in[SN__EXPERTS_X], SN_AXES(1, 2));
+  sn_tensor *weights = sn_gather(scope, in[SN__EXPERTS_WEIGHTS], choices, 0);
+  sn_tensor *products =
+      sn_matmul(scope, rows, weights, SN_OPTIONS(sn_matmul_options, .transpose_b = is_transposed));
+  products = sn_squeeze(scope, products, SN_AXES(2));
+  return in[SN__EXPERTS_BIAS] ? sn_add(scope, products, sn_gather(scope, in[SN__EXPERTS_BIAS], choices, 0))
+                              : products;
+}
+
 static void import_grouped_matmul(sn__import *node) {
   const bool is_transposed = sn__attr_int(node, "transB", 0) != 0;
-  node->out[0] = sn__submit(node->scope, &sn__experts_class, &is_transposed, sizeof is_transposed, node->in,
-                            SN__EXPERTS_INPUTS);
+  if (sn_tensor_dtype(node->in[SN__EXPERTS_X]) == SN_F64)
+    node->out[0] = grouped_product_of_doubles(node, is_transposed);
+  else
+    node->out[0] = sn__submit(node->scope, &sn__experts_class, &is_transposed, sizeof is_transposed, node->in,
+                              SN__EXPERTS_INPUTS);
 }
 
 /* ONNX Runtime's */
