@@ -6,6 +6,7 @@ foreach feature, names : {
   'images': ['libpng', 'libjpeg'],
   'archives': ['minizip'],
   'audio': ['sndfile', 'samplerate'],
+  'traces': ['libcjson'],
 }
   found = []
   foreach name : names
@@ -27,6 +28,9 @@ sennet_command = executable(
   'cli/files.c', 'cli/image.c', 'cli/inspect.c', 'cli/json.c', 'cli/literal.c', 'cli/main.c', 'cli/many.c',
   'cli/npy.c', 'cli/npz.c', 'cli/profile.c', 'cli/progress.c', 'cli/report.c', 'cli/run.c', 'cli/sink.c',
   'cli/sizes.c', 'cli/sound.c', 'cli/sources.c', 'cli/tensors.c',
+  'cli/trace/graph.c', 'cli/trace/path.c', 'cli/trace/read.c', 'cli/trace/simulate.c', 'cli/trace/svg.c',
+  'cli/trace/trace.c',
+  include_directories: 'cli',
   c_args: strict_args + command_args,
   dependencies: [sennet_static_dep] + command_libraries,
   install: true,

@@ -42,6 +42,12 @@ static const struct flag {
     {"--json", NULL, "", BENCH | INSPECT, SWITCH, FIELD(json), "print one JSON object"},
     {"--profile", NULL, "", BENCH, SWITCH, FIELD(profile), "add a table by op"},
     {"--nodes", NULL, "", BENCH, SWITCH, FIELD(nodes), "add a table by node"},
+    {"--scope", NULL, "NUMBER|LABEL", TRACE, WORD, FIELD(scope), "only this scope, or those with this label"},
+    {"--last", NULL, "K", TRACE, COUNT, FIELD(last), "only the last K scopes"},
+    {"--slowest", NULL, "K", TRACE, COUNT, FIELD(slowest), "only the K slowest scopes"},
+    {"--nodes", NULL, "", TRACE, SWITCH, FIELD(nodes), "list every step of each critical path"},
+    {"--json", NULL, "", TRACE, SWITCH, FIELD(json), "print a line of JSON for each scope"},
+    {"--svg", NULL, "FILE", TRACE, WORD, FIELD(svg), "draw the timeline; by default, of the last 8 scopes"},
     {"--threads", NULL, "N", RUN | BENCH | CHECK, COUNT, FIELD(threads),
      "by default, as many as there are CPUs to use"},
     {"--trace", NULL, "FILE", RUN | BENCH | CHECK, WORD, FIELD(trace), "write a trace for Perfetto"},
@@ -171,6 +177,7 @@ bool parse_arguments(verb_bit verb, int count, char **words, arguments *args, sn
       return false;
   }
   if (!check_sizes(args, error)) return false;
+  if (verb == TRACE) return args->paths.count == 1 || fail(error, "name one trace");
   if (args->paths.count == 0) return fail(error, "name a %s", verb == CHECK ? "folder" : "model");
   return verb == CHECK || verb == RUN || args->paths.count == 1 ||
          fail(error, "name one model; give \"%s\" with -i if it is an input", args->paths.items[1]);

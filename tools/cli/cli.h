@@ -22,15 +22,15 @@ typedef struct channel_values {
 
 typedef struct arguments {
   word_list paths, inputs, shapes, dims, selected;
-  const char *output, *trace, *labels, *skip_passes, *gemm;
-  long threads, top, runs, in_flight, seed, rate;
+  const char *output, *trace, *labels, *skip_passes, *gemm, *scope, *svg;
+  long threads, top, runs, in_flight, seed, rate, last, slowest;
   channel_values scale, mean, std;
   bool bgr, json, profile, nodes;
 } arguments;
 
 /* arguments.c */
 
-typedef enum verb_bit { RUN = 1, BENCH = 2, INSPECT = 4, CHECK = 8 } verb_bit;
+typedef enum verb_bit { RUN = 1, BENCH = 2, INSPECT = 4, CHECK = 8, TRACE = 16 } verb_bit;
 
 /* The caller must free the arguments, also after a failure. */
 bool parse_arguments(verb_bit verb, int count, char **words, arguments *args, sn_error *error);
@@ -87,6 +87,7 @@ bool run_verb(sn_runtime *runtime, const arguments *args, sn_error *error);
 bool bench_verb(sn_runtime *runtime, const arguments *args, sn_error *error);
 bool inspect_verb(sn_runtime *runtime, const arguments *args, sn_error *error);
 bool check_verb(sn_runtime *runtime, const arguments *args, sn_error *error);
+bool trace_verb(sn_runtime *runtime, const arguments *args, sn_error *error);
 
 /* tensors.c */
 

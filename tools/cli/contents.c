@@ -67,7 +67,8 @@ text member_names(const npz *arrays) {
 }
 
 static sn_tensor *parse_member(sn_runtime *runtime, const npz *arrays, const char *name, sn_error *error) {
-  const npz_member *member = arrays->count == 1 ? arrays->members : find_member(arrays, name);
+  if (arrays->count == 1) name = arrays->members[0].name;
+  const npz_member *member = find_member(arrays, name);
   if (!member) {
     fail(error, "it has no array \"%s\"; its arrays are: %s", name, member_names(arrays).text);
     return NULL;

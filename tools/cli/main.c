@@ -19,6 +19,8 @@ static const struct verb {
      "Lists a model's inputs, outputs, metadata and operators, and all that Sennet lacks.", INSPECT,
      inspect_verb},
     {"check", "DIR ...", "Runs folders in ONNX's test-data layout.", CHECK, check_verb},
+    {"trace", "FILE", "Says where each scope of a saved trace spent its time, and how it would scale.", TRACE,
+     trace_verb},
 };
 
 enum { VERB_COUNT = sizeof verbs / sizeof verbs[0] };
