@@ -65,39 +65,56 @@ INLINE vf decode(const decoder *d, vi bytes) {
 /* The reverse, which clamps and rounds to even. NaN gives the lowest code that the bounds allow. */
 typedef struct encoder {
   vf low, high;
-  vi zero; /* in each 16 bits */
+  vi zero;  /* in each 16 bits */
+  vb least; /* the unsigned code of `low` */
   vb flip;
 } encoder;
 
 INLINE encoder encoder_for(sn__quantiser quantiser, sn__steps bounds) {
+  const int32_t zero = sn__unsigned_zero(quantiser);
   return (encoder){.low = vf_splat(bounds.low),
                    .high = vf_splat(bounds.high),
-                   .zero = vi_splat(sn__unsigned_zero(quantiser) * 0x10001),
+                   .zero = vi_splat(zero * 0x10001),
+                   .least = (vb){0} + (uint8_t)((uint32_t)vi_round(vf_splat(bounds.low))[0] + (uint32_t)zero),
                    .flip = (vb){0} + (uint8_t)sn__sign_bit(quantiser.dtype)};
 }
 
-/* Only the first `vectors` of the quad count. */
-INLINE vb encode(const encoder *e, const vf steps[4], int vectors) {
-  vf v[4];
-  UNROLL for (int i = 0; i < 4; i++) v[i] =
-      i < vectors ? vf_min(vf_max(steps[i], e->low), e->high) : v[i % vectors];
+/* Only the first `vectors` of the quad count. If the caller knows that no step is NaN or beyond 2^31, and
+ * that the upper bound is the greatest code's, the saturation of the narrowing instructions does most of the
+ * clamp.
+ */
+INLINE vb encode_as(const encoder *e, const vf steps[4], int vectors, bool saturates) {
+#if !defined(X86) && !defined(SN__BUILD_NEON)
+  saturates = false;
+#endif
+  vi v[4];
+  UNROLL for (int i = 0; i < vectors; i++) v[i] =
+      vi_round(saturates ? steps[i] : vf_min(vf_max(steps[i], e->low), e->high));
+  UNROLL for (int i = vectors; i < 4; i++) v[i] = v[i - vectors];
 #if defined(X86)
   const x86_vector zero = (x86_vector)e->zero;
-  const x86_vector low = X86(packs_epi32)((x86_vector)vi_round(v[0]), (x86_vector)vi_round(v[1]));
-  const x86_vector high = X86(packs_epi32)((x86_vector)vi_round(v[2]), (x86_vector)vi_round(v[3]));
-  const vi bytes = (vi)X86(packus_epi16)(X86(add_epi16)(low, zero), X86(add_epi16)(high, zero));
+  const x86_vector low = X86(adds_epi16)(X86(packs_epi32)((x86_vector)v[0], (x86_vector)v[1]), zero);
+  const x86_vector high = X86(adds_epi16)(X86(packs_epi32)((x86_vector)v[2], (x86_vector)v[3]), zero);
+  x86_vector packed = X86(packus_epi16)(low, high);
+  if (saturates) packed = X86(max_epu8)(packed, (x86_vector)e->least);
+  const vb bytes = (vb)packed ^ e->flip;
   /* Those work within each 16 bytes. */
   const vi order = vi_lanes() % (LANES / 4) * 4 + vi_lanes() / (LANES / 4);
-  return (LANES == 4 ? (vb)bytes : (vb)vf_pick_lanes((vf)bytes, order)) ^ e->flip;
+  return LANES == 4 ? bytes : (vb)vf_pick_lanes((vf)bytes, order);
 #elif defined(SN__BUILD_NEON)
-  const int16x8_t low = vmovn_high_s32(vmovn_s32(vi_round(v[0])), vi_round(v[1]));
-  const int16x8_t high = vmovn_high_s32(vmovn_s32(vi_round(v[2])), vi_round(v[3]));
-  return (vb)vmovn_high_s16(vmovn_s16(low + (int16x8_t)e->zero), high + (int16x8_t)e->zero) ^ e->flip;
+  const int16x8_t low = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(v[0]), v[1]), (int16x8_t)e->zero);
+  const int16x8_t high = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(v[2]), v[3]), (int16x8_t)e->zero);
+  const vb bytes = vqmovun_high_s16(vqmovun_s16(low), high);
+  return (saturates ? vmaxq_u8(bytes, e->least) : bytes) ^ e->flip;
 #else
   vb bytes;
-  UNROLL for (int i = 0; i < 4; i++) vi_store_bytes((uint8_t *)&bytes + i * LANES, vi_round(v[i]) + e->zero);
+  UNROLL for (int i = 0; i < 4; i++) vi_store_bytes((uint8_t *)&bytes + i * LANES, v[i] + e->zero);
   return bytes ^ e->flip;
 #endif
+}
+
+INLINE vb encode(const encoder *e, const vf steps[4], int vectors) {
+  return encode_as(e, steps, vectors, false);
 }
 
 /* Covers a row of `columns` with calls of `piece(..., first column, vectors, count)`. All but the last have

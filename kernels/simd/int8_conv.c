@@ -7,15 +7,22 @@
 
 /* Terms */
 
+/* Of a comparison, whose true lanes read as NaN. */
+INLINE bool any_lane(vi mask) {
+  return vf_has_nan((vf)mask);
+}
+
 static void prepare(sn__filter_terms *terms, const sn__filters *filters) {
   const sn__filters f = *filters;
   const int32_t flip = sn__sign_bit(f.dtype);
-  vi any = {0};
+  vi zeros = {0}, large = {0};
   for (int64_t j = 0; j < f.count; j += LANES) {
     const int64_t left = f.count - j;
-    const vf scale = f.scales ? vf_load_up_to(f.scales + j, left) * f.scale : vf_splat(f.scale);
-    vf_store(terms->scale + j, scale / f.unit);
-    vf_store(terms->shift + j, f.bias ? vf_load_up_to(f.bias + j, left) / f.unit : vf_zero());
+    const vf scale = (f.scales ? vf_load_up_to(f.scales + j, left) * f.scale : vf_splat(f.scale)) / f.unit;
+    const vf shift = f.bias ? vf_load_up_to(f.bias + j, left) / f.unit : vf_zero();
+    vf_store(terms->scale + j, scale);
+    vf_store(terms->shift + j, shift);
+    large |= ~((vf_abs(scale) <= 0.5F) & (vf_abs(shift) <= 0x1p29F));
     vi initial = {0};
     if (f.integer_bias && left >= LANES) initial = vi_load(f.integer_bias + j);
     if (f.integer_bias && left < LANES) memcpy(&initial, f.integer_bias + j, (size_t)left * sizeof(int32_t));
@@ -23,9 +30,10 @@ static void prepare(sn__filter_terms *terms, const sn__filters *filters) {
     vi zero = (f.zeros ? vi_load_bytes_up_to(f.zeros + j, left) ^ flip : vi_splat(f.zero + flip)) - 128;
     zero &= vi_lanes() < (int32_t)left;
     vi_store(terms->zero + j, zero);
-    any |= zero;
+    zeros |= zero != 0;
   }
-  terms->has_zeros = vf_greatest(vf_abs(vf_from_ints(any))) != 0;
+  terms->has_zeros = any_lane(zeros);
+  terms->is_moderate = !any_lane(large);
 }
 
 static void start_sums(int32_t *initial, const int32_t *bias, const int32_t *column_sums, int32_t factor,
@@ -90,7 +98,7 @@ static void subtract_zeros(int32_t *tile, const int32_t *row_sums, const int32_t
 
 /* Requantisation */
 
-/* The two common cases each get a loop with no branches. */
+/* The two common cases each get a loop with no branches, in which the codes clamp by saturating. */
 typedef enum variant { PLAIN, CODED_RESIDUAL, GENERAL } variant;
 
 INLINE vf residual_at(const sn__requantisation *t, const decoder *d, variant kind, int64_t at, int64_t left) {
@@ -125,16 +133,18 @@ INLINE void requantise_columns(const sn__requantisation *task, variant kind, int
       UNROLL for (int i = 0; i < vectors; i++)
           vf_store_up_to((float *)t.y + at + i * LANES, vf_clamp(v[i], e.low, e.high), count - i * LANES);
     } else {
-      vb_store_first((uint8_t *)t.y + at, encode(&e, v, vectors), count);
+      vb_store_first((uint8_t *)t.y + at, encode_as(&e, v, vectors, kind != GENERAL), count);
     }
   }
 }
 
 static void requantise(const sn__requantisation *t) {
-  const bool is_coded = t->y_quantiser.dtype != SN_F32;
-  if (is_coded && !t->residual && t->step == 0)
+  const bool saturates =
+      t->y_quantiser.dtype != SN_F32 && t->bounds.high > 254.5F - (float)sn__unsigned_zero(t->y_quantiser);
+  if (saturates && !t->residual && t->step == 0 && t->terms->is_moderate)
     EACH_QUAD(t->columns, requantise_columns, t, PLAIN);
-  else if (is_coded && t->residual && t->residual_quantiser.dtype != SN_F32 && t->step != 0)
+  else if (saturates && t->residual && t->residual_quantiser.dtype != SN_F32 && t->step != 0 &&
+           t->step + t->residual_quantiser.scale < 0x1p22F)
     EACH_QUAD(t->columns, requantise_columns, t, CODED_RESIDUAL);
   else
     EACH_QUAD(t->columns, requantise_columns, t, GENERAL);
@@ -178,6 +188,7 @@ INLINE void load_vectors(float *to, const sn__line *line, int64_t channel, int v
     UNROLL for (int i = 0; i < vectors; i++) vf_store(to + i * apart + place * LANES, vf_zero());
   for (int64_t place = l.begin; place < l.end; place++) {
     const uint8_t *pixel = l.x + (place - l.begin) * l.x_stride + channel;
+    if (channel == 0) prefetch_past(pixel, l.ahead);
     UNROLL for (int i = 0; i < vectors; i++)
         vf_store(to + i * apart + place * LANES,
                  decode(&d, vi_load_bytes_up_to(pixel + i * LANES, count - i * LANES)));

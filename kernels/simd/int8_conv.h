@@ -32,6 +32,7 @@ typedef struct sn__filter_terms {
   int32_t initial[SN__SUMS_STRIDE]; /* of the sums */
   int32_t zero[SN__SUMS_STRIDE];    /* of the weights, once they are signed */
   bool has_zeros;                   /* whether any of those is not 0 */
+  bool is_moderate;                 /* whether they take every i32 to a number under 2^31 */
 } sn__filter_terms;
 
 /* From a tile to the result:
@@ -68,6 +69,7 @@ typedef struct sn__line {
   int64_t begin, end; /* the places that are inside the image; the others hold zeros */
   const uint8_t *x;   /* the pixel at `begin` */
   int64_t x_stride;
+  int ahead; /* bytes from a pixel to one that a later line will read */
   sn__quantiser quantiser;
 } sn__line;
 

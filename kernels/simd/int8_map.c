@@ -109,6 +109,13 @@ static void look_up(uint8_t *y, const uint8_t *x, int64_t rows, int64_t columns,
     const vb rest = (vb)_mm512_maskz_loadu_epi8(UINT64_MAX >> (QUAD - (end - at)), x + at);
     vb_store_first(y + at, table_apply(&t, rest), end - at);
 #else
+#if defined(SN__BUILD_AVX2)
+    if (at + QUAD / 2 <= end) {
+      const vb half = (vb)_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(x + at)));
+      vb_store_first(y + at, table_apply(&t, half), QUAD / 2);
+      at += QUAD / 2;
+    }
+#endif
     for (; at < end; at++) y[at] = table[x[at]];
 #endif
   }

@@ -16,7 +16,7 @@ typedef struct sn__int8_epilogue {
   sn__filter_terms terms;
   const sn__tile *tile;
   const sn__int8_conv_kernels *kernels;
-  int32_t *sums;
+  int32_t *sums; /* a tile for the algorithm to use */
   void *scratch; /* the algorithm's own part, which is aligned */
   sn__quantiser x, y;
   sn__filters filters;
@@ -48,7 +48,12 @@ bool sn__int8_conv_check(sn__op *op, sn__int8_conv *conv);
 /* The algorithms. Each returns false after it has rejected the op. The direct one serves every case. */
 bool sn__int8_plan_direct(sn__op *op, sn__int8_conv *conv);
 bool sn__int8_plan_depthwise(sn__op *op, sn__int8_conv *conv);
+bool sn__int8_plan_winograd(sn__op *op, sn__int8_conv *conv, int side);
+
 bool sn__int8_suits_depthwise(const sn__int8_conv *conv);
+
+/* The side of the squares with which Winograd's algorithm pays best, or 0 if it does not. */
+int sn__int8_winograd_side(const sn__op *op, const sn__int8_conv *conv);
 
 /* The scratch that comes before the algorithm's. */
 int64_t sn__int8_epilogue_bytes(const sn__int8_conv *conv);
@@ -58,8 +63,8 @@ void sn__int8_epilogue_begin(sn__int8_epilogue *epilogue, const sn__tile *tile);
 /* Says which filters the next tiles are for, and works out their `terms`. */
 void sn__int8_epilogue_select(sn__int8_epilogue *epilogue, sn__span channels);
 
-/* Makes results of the first rows of `sums`. They are consecutive pixels, which are counted through the
- * batch, and lie in one image if the result is written in planes. */
-void sn__int8_epilogue_run(sn__int8_epilogue *epilogue, int64_t pixel, int64_t pixels);
+/* Makes results of a tile, which it may overwrite. Its rows are consecutive pixels, which are counted through
+ * the batch, and lie in one image if the result is written in planes. */
+void sn__int8_epilogue_run(sn__int8_epilogue *epilogue, int32_t *sums, int64_t pixel, int64_t pixels);
 
 #endif

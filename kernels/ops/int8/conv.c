@@ -20,6 +20,12 @@ static double epilogue_cycles(const sn__op *op, const sn__int8_conv *conv) {
          (p->activation.op == SN_UNARY_IDENTITY ? 0 : sn__activation_cycles(p->activation));
 }
 
+static bool plan_algorithm(sn__op *op, sn__int8_conv *conv) {
+  if (sn__int8_suits_depthwise(conv)) return sn__int8_plan_depthwise(op, conv);
+  const int side = sn__int8_winograd_side(op, conv);
+  return side ? sn__int8_plan_winograd(op, conv, side) : sn__int8_plan_direct(op, conv);
+}
+
 static bool plan(sn__op *op) {
   sn__int8_conv *conv = op->state;
   if (!sn__int8_conv_check(op, conv)) return false;
@@ -29,9 +35,7 @@ static bool plan(sn__op *op) {
   op->flops =
       2 * (double)op->in[SN__INT8_W].count * (double)(conv->geometry.batch * conv->geometry.out_pixels);
   conv->epilogue_cycles = epilogue_cycles(op, conv);
-  if (!read_channels_last(op, conv)) return false;
-  if (!(sn__int8_suits_depthwise(conv) ? sn__int8_plan_depthwise : sn__int8_plan_direct)(op, conv))
-    return false;
+  if (!read_channels_last(op, conv) || !plan_algorithm(op, conv)) return false;
   op->scratch_bytes = sn__size_add(op->scratch_bytes, sn__int8_epilogue_bytes(conv));
   return true;
 }

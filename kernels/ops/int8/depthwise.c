@@ -5,7 +5,7 @@
  * and keeps the lines of input that it has converted in a ring, which stays in the first cache. */
 #include "kernels/ops/conv/algorithm.h"
 #include "kernels/ops/int8/algorithm.h"
-#include "kernels/ops/movement/movement.h"
+#include "kernels/ops/int8/weights.h"
 
 enum {
   RING_BYTES = 24 * 1024, /* leaves room in L1 for the sums and the taps */
@@ -82,6 +82,7 @@ static void begin_sweep(sweep *s, int64_t image, sn__span columns) {
                        .begin = inside.begin,
                        .end = inside.end,
                        .x_stride = conv->pixel_stride,
+                       .ahead = (int)sn__min(2 * across->in * conv->pixel_stride, INT32_MAX),
                        .quantiser = e->x};
   for (int64_t slot = 0; slot < d->lines; slot++) s->held[slot] = -1;
 }
@@ -112,7 +113,8 @@ static void sweep_rows(sweep *s, int64_t image, sn__span rows, sn__span columns)
     gathered += task.pixels;
     if (task.pixels == across->out && y + 1 < rows.end && gathered + task.pixels <= SN__SUMS_ROWS / 2)
       continue;
-    sn__int8_epilogue_run(e, image * g->out_pixels + y * across->out + columns.end - gathered, gathered);
+    sn__int8_epilogue_run(e, e->sums, image * g->out_pixels + y * across->out + columns.end - gathered,
+                          gathered);
     gathered = 0;
   }
 }
@@ -174,7 +176,5 @@ bool sn__int8_plan_depthwise(sn__op *op, sn__int8_conv *conv) {
   op->name = "quantised_conv.depthwise";
   conv->plan = d;
   conv->run = run;
-  sn_axes filters_last = {.count = g->rank + 2};
-  for (int axis = 0; axis + 1 < filters_last.count; axis++) filters_last.axes[axis] = axis + 1;
-  return sn__op_pack(op, SN__INT8_W, &sn__transpose_class, &filters_last, sizeof filters_last);
+  return sn__op_pack(op, SN__INT8_W, &sn__int8_taps_class, NULL, 0);
 }

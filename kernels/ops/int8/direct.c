@@ -186,7 +186,7 @@ static void multiply_rows(product *p, const tile_part *parts, int64_t count, con
       e->kernels->subtract_zeros(block.c, row_sums_of(p, part->group) + rows.begin,
                                  e->terms.zero + part->column, block.rows, block.columns);
   }
-  sn__int8_epilogue_run(e, p->band.pixel + rows.begin, block.rows);
+  sn__int8_epilogue_run(e, e->sums, p->band.pixel + rows.begin, block.rows);
 }
 
 /* For pieces that together fit a tile. */
@@ -221,7 +221,7 @@ static void run(const sn__int8_conv *conv, sn__int8_epilogue *epilogue) {
   char *staged = (char *)epilogue->scratch + d->row_sums_bytes;
   product p = {.conv = conv, .epilogue = epilogue, .row_sums = epilogue->scratch};
   sn__int8_staging staging;
-  sn__int8_staging_begin(&staging, epilogue, &d->bands, d->kernels);
+  sn__int8_staging_begin(&staging, epilogue, &conv->geometry, &d->bands, d->kernels);
   for (int64_t unit = tile->begin, done; unit < tile->end; unit += done) {
     p.band = sn__band_at(&d->bands, &conv->geometry, unit / d->band_units);
     p.a = d->in_place ? input_in_place(conv, &p.band, tile->in[SN__INT8_X]) : staged;

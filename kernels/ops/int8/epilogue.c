@@ -57,7 +57,7 @@ void sn__int8_epilogue_begin(sn__int8_epilogue *e, const sn__tile *tile) {
   e->filters = filters_of(tile);
   e->filters.unit = p->step != 0 ? p->step : first.scale;
   e->task = (sn__requantisation){
-      .sums = e->sums,
+
       .terms = &e->terms,
       .rounding = p->rounding,
       .step = p->step != 0 ? p->step / first.scale : 0,
@@ -88,11 +88,12 @@ typedef struct block {
   int64_t stride;
 } block;
 
-static block requantise(sn__int8_epilogue *e, int64_t pixel, int64_t pixels, block to) {
+static block requantise(sn__int8_epilogue *e, int32_t *sums, int64_t pixel, int64_t pixels, block to) {
   const sn__op *op = e->tile->op;
   const sn__int8_conv_params *p = op->params;
-  const block values = {e->sums, SN__SUMS_STRIDE}, written = e->activates ? values : to;
+  const block values = {sums, SN__SUMS_STRIDE}, written = e->activates ? values : to;
   sn__requantisation *task = &e->task;
+  task->sums = sums;
   task->rows = pixels;
   task->columns = e->filters.count;
   task->y = written.data;
@@ -113,7 +114,7 @@ static block requantise(sn__int8_epilogue *e, int64_t pixel, int64_t pixels, blo
   return to;
 }
 
-void sn__int8_epilogue_run(sn__int8_epilogue *e, int64_t pixel, int64_t pixels) {
+void sn__int8_epilogue_run(sn__int8_epilogue *e, int32_t *sums, int64_t pixel, int64_t pixels) {
   const sn__op *op = e->tile->op;
   const sn__int8_conv *conv = op->state;
   const int64_t size = sn__dtype_in(conv->dtype, SN__CODE_TYPES) ? 1 : 4, plane = conv->plane;
@@ -121,9 +122,9 @@ void sn__int8_epilogue_run(sn__int8_epilogue *e, int64_t pixel, int64_t pixels) 
   const int64_t place = plane ? (pixel / plane * conv->out_channels + e->channel) * plane + pixel % plane
                               : pixel * pitch + e->channel;
   char *y = (char *)e->tile->out[0] + place * size;
-  block made = {e->sums, SN__SUMS_STRIDE};
+  block made = {sums, SN__SUMS_STRIDE};
   if (conv->dtype != SN_I32)
-    made = requantise(e, pixel, pixels,
+    made = requantise(e, sums, pixel, pixels,
                       plane ? (block){(char *)e->sums + TILE_BYTES, SN__SUMS_STRIDE} : (block){y, pitch});
   if (made.data == y) return;
   const sn__grid by_pixel = {pixels, channels, size, pitch * size, size, made.stride * size, size};

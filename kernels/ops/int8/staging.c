@@ -2,9 +2,11 @@
 
 #include <string.h>
 
-void sn__int8_staging_begin(sn__int8_staging *s, const sn__int8_epilogue *epilogue, const sn__bands *bands,
+void sn__int8_staging_begin(sn__int8_staging *s, const sn__int8_epilogue *epilogue,
+                            const sn__geometry *geometry, const sn__bands *bands,
                             const sn__igemm_kernels *form) {
-  s->conv = epilogue->tile->op->state;
+  s->geometry = geometry;
+  s->pixel_stride = ((const sn__int8_conv *)epilogue->tile->op->state)->pixel_stride;
   s->bands = bands;
   s->form = form;
   s->x = epilogue->tile->in[SN__INT8_X];
@@ -23,11 +25,11 @@ static void stage_axis(const sn__int8_staging *s, const sn__band *band, int i, c
 /* Stages `count` places along axis `i`, for the coordinates from `first` on in steps of `step`. */
 static void stage_run(const sn__int8_staging *s, const sn__band *band, int i, char *to, const uint8_t *from,
                       int64_t first, int64_t step, int64_t count) {
-  const sn__window_axis *axes = s->conv->geometry.axes;
+  const sn__window_axis *axes = s->geometry->axes;
   const sn__window_axis run = {.in = axes[i].in, .out = count, .stride = step, .pad_begin = -first};
   const sn__span inside = sn__window_outputs(&run, 0);
   const int64_t elements = s->bands->axes[i].stride, bytes = elements * s->form->a_bytes;
-  int64_t from_stride = s->conv->pixel_stride;
+  int64_t from_stride = s->pixel_stride;
   for (int inner = i + 1; inner < SN_MAX_WINDOW_RANK; inner++) from_stride *= axes[inner].in;
   const int64_t together = step == 1 && from_stride == elements ? inside.end - inside.begin : 1;
 
@@ -44,7 +46,7 @@ static void stage_run(const sn__int8_staging *s, const sn__band *band, int i, ch
 
 static void stage_axis(const sn__int8_staging *s, const sn__band *band, int i, char *to,
                        const uint8_t *from) {
-  const sn__window_axis *axis = &s->conv->geometry.axes[i];
+  const sn__window_axis *axis = &s->geometry->axes[i];
   const sn__band_axis *staged = &s->bands->axes[i];
   const int64_t begin = band->begin[i], size = band->size[i];
   if (!staged->by_tap) {
@@ -58,6 +60,5 @@ static void stage_axis(const sn__int8_staging *s, const sn__band *band, int i, c
 }
 
 void sn__int8_stage(const sn__int8_staging *s, const sn__band *band, void *staged) {
-  stage_axis(s, band, SN__DEPTH, staged,
-             s->x + band->image * s->conv->geometry.in_pixels * s->conv->pixel_stride);
+  stage_axis(s, band, SN__DEPTH, staged, s->x + band->image * s->geometry->in_pixels * s->pixel_stride);
 }

@@ -6,16 +6,18 @@
 #include "kernels/ops/int8/algorithm.h"
 
 typedef struct sn__int8_staging {
-  const sn__int8_conv *conv;
+  const sn__geometry *geometry;
   const sn__bands *bands;
   const sn__igemm_kernels *form;
   const uint8_t *x;
+  int64_t pixel_stride;
   bool is_signed;
   uint8_t padding[512]; /* each is the zero point */
 } sn__int8_staging;
 
 void sn__int8_staging_begin(sn__int8_staging *staging, const sn__int8_epilogue *epilogue,
-                            const sn__bands *bands, const sn__igemm_kernels *form);
+                            const sn__geometry *geometry, const sn__bands *bands,
+                            const sn__igemm_kernels *form);
 
 void sn__int8_stage(const sn__int8_staging *staging, const sn__band *band, void *staged);
 

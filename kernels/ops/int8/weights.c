@@ -75,3 +75,25 @@ static void unpack(const sn__tile *tile) {
 
 const sn__op_class sn__int8_weights_class = {
     .name = "pack.quantised_conv", .flags = SN__OP_PACKS, .plan = plan, .run = pack, .unpack = unpack};
+
+/* Depthwise filters are few enough for one unit. */
+static bool plan_taps(sn__op *op) {
+  sn__op_stage(op, 1, 2 * (double)op->in[0].count);
+  return sn__op_output(op, 0, op->in[0].dtype, SN_SHAPE(op->in[0].count));
+}
+
+static void pack_taps(const sn__tile *tile) {
+  const sn__operand *w = &tile->op->in[0];
+  transpose_filters(tile->out[0], tile->in[0], 1, w->shape.dims[0], w->count / w->shape.dims[0]);
+}
+
+static void unpack_taps(const sn__tile *tile) {
+  const sn__operand *w = &tile->op->in[0];
+  transpose_filters(tile->out[0], tile->in[0], 1, w->count / w->shape.dims[0], w->shape.dims[0]);
+}
+
+const sn__op_class sn__int8_taps_class = {.name = "pack.quantised_depthwise",
+                                          .flags = SN__OP_PACKS,
+                                          .plan = plan_taps,
+                                          .run = pack_taps,
+                                          .unpack = unpack_taps};

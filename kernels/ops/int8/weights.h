@@ -32,4 +32,7 @@ sn__int8_piece sn__int8_piece_at(const sn__int8_weights *weights, int64_t index)
 
 extern const sn__op_class sn__int8_weights_class;
 
+/* Depthwise filters, as [tap][channel]. It has no parameters. */
+extern const sn__op_class sn__int8_taps_class;
+
 #endif

@@ -10,7 +10,7 @@ static sn__int8_draft draft_of(const sn__node *conv, bool is_wrapped) {
   sn__int8_draft draft = {.params = *(const sn__int8_conv_params *)conv->op->params,
                           .is_wrapped = is_wrapped};
   memcpy(draft.in, conv->in, sizeof draft.in);
-  draft.params.dtype = conv->out[0]->dtype;
+  if (!draft.params.dtype) draft.params.dtype = conv->out[0]->dtype;
   return draft;
 }
 
@@ -19,9 +19,8 @@ bool sn__draft_conv(const sn__graph *graph, const sn_tensor *x, sn__int8_draft *
   const bool is_wrapped = transpose && transpose->is_provisional;
   const sn__node *conv = is_wrapped ? sn__sole_producer(graph, transpose->in[0], &sn__int8_conv_class)
                                     : sn__producer(graph, x, &sn__int8_conv_class);
-  if (!conv) return false;
-  *draft = draft_of(conv, is_wrapped);
-  return !draft->params.table.dtype;
+  if (conv) *draft = draft_of(conv, is_wrapped);
+  return conv != NULL;
 }
 
 sn_tensor *sn__submit_draft(sn__graph *graph, const sn__int8_draft *draft) {
@@ -155,7 +154,8 @@ static bool draft_rounded(const sn__graph *graph, const sn_tensor *x, sn__int8_d
   sn__quantiser read, written;
   const sn_tensor *codes = sn__codes_of(graph, x, &read);
   float low, high;
-  if (!codes || sn__uses(graph, x) != 1 || !draft_sole(graph, codes, draft) || draft->in[SN__INT8_RESIDUAL] ||
+  if (!codes || sn__uses(graph, x) != 1 || !draft_sole(graph, codes, draft) || draft->params.table.dtype ||
+      draft->in[SN__INT8_RESIDUAL] ||
       !sn__read_quantiser(draft->in[SN__INT8_Y_SCALE], draft->in[SN__INT8_Y_ZERO], &written) ||
       read.scale != written.scale || read.zero != written.zero ||
       !sn__activation_is_clamp(draft->params.activation, &low, &high))
@@ -188,7 +188,8 @@ sn_tensor *sn__join_conv(sn__graph *graph, const sn__node *node) {
         return sn__submit_draft(graph, &draft);
     return NULL;
   }
-  if (!draft_sole(graph, node->in[0], &draft)) return NULL;
+  if (sn__dtype_in(node->in[0]->dtype, SN__CODE_TYPES) || !draft_sole(graph, node->in[0], &draft))
+    return NULL;
   if (op->cls == &sn__cast_class && draft.params.dtype == SN_I32 && node->out[0]->dtype == SN_F32)
     draft.params.dtype = SN_F32;
   else if (sn__op_as_activation(op, &activation) && draft.params.activation.op == SN_UNARY_IDENTITY)

@@ -54,7 +54,7 @@ typedef struct sn__int8_draft {
   bool is_wrapped; /* its result is transposed back to SN_NCHW */
 } sn__int8_draft;
 
-/* Whether an integer convolution with no table makes `x`, and nothing but `x`. */
+/* Whether an integer convolution makes `x`, and nothing but `x`. */
 bool sn__draft_conv(const sn__graph *graph, const sn_tensor *x, sn__int8_draft *draft);
 sn_tensor *sn__submit_draft(sn__graph *graph, const sn__int8_draft *draft);
 

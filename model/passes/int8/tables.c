@@ -108,6 +108,9 @@ sn_tensor *sn__quantise_by_table(sn__graph *graph, const sn__node *quantise, sn_
   sn__int8_draft draft;
   if (has_other_readers(&e) || !sn__draft_conv(graph, source, &draft))
     return sn__submit(&graph->scope, &sn__lookup_class, &table, sizeof table, &source, 1);
-  draft.params.table = table;
+  sn__code_table *own = &draft.params.table;
+  for (size_t i = 0; i < sizeof own->entries; i++)
+    own->entries[i] = table.entries[own->dtype ? own->entries[i] : i];
+  own->dtype = table.dtype;
   return sn__submit_draft(graph, &draft);
 }
