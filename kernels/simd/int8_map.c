@@ -123,6 +123,8 @@ static void look_up(uint8_t *y, const uint8_t *x, int64_t rows, int64_t columns,
 
 /* Functions of two operands */
 
+#define EACH_VECTOR UNROLL for (int i = 0; i < vectors; i++)
+
 INLINE void load_values(vf v[4], const sn__coded_operand *x, const decoder *d, int64_t row, int64_t column,
                         int vectors, int64_t count) {
   const int64_t start = row * x->stride;
@@ -130,20 +132,20 @@ INLINE void load_values(vf v[4], const sn__coded_operand *x, const decoder *d, i
   if (x->repeats) {
     const vf one = is_coded ? decode(d, vi_splat(((const uint8_t *)x->data)[start])) * x->quantiser.scale
                             : vf_splat(((const float *)x->data)[start]);
-    UNROLL for (int i = 0; i < vectors; i++) v[i] = one;
+    EACH_VECTOR v[i] = one;
   } else if (is_coded) {
     const uint8_t *codes = (const uint8_t *)x->data + start + column;
-    UNROLL for (int i = 0; i < vectors; i++) v[i] =
+    EACH_VECTOR v[i] =
         decode(d, vi_load_bytes_up_to(codes + i * LANES, count - i * LANES)) * x->quantiser.scale;
   } else {
     const float *values = (const float *)x->data + start + column;
-    UNROLL for (int i = 0; i < vectors; i++) v[i] = vf_load_up_to(values + i * LANES, count - i * LANES);
+    EACH_VECTOR v[i] = vf_load_up_to(values + i * LANES, count - i * LANES);
   }
 }
 
 typedef struct combiner {
   sn__combination task;
-  decoder a, b;
+  decoder a, b, c;
   encoder y;
   float to_steps;
 } combiner;
@@ -153,25 +155,115 @@ INLINE void combine_columns(const combiner *c, int64_t row, int64_t column, int 
   vf a[4], b[4];
   load_values(a, &t->a, &c->a, row, column, vectors, count);
   load_values(b, &t->b, &c->b, row, column, vectors, count);
-  if (t->op == SN_BINARY_ADD)
-    UNROLL for (int i = 0; i < vectors; i++) a[i] += b[i];
-  else if (t->op == SN_BINARY_MUL)
-    UNROLL for (int i = 0; i < vectors; i++) a[i] *= b[i];
-  else if (t->op == SN_BINARY_SUB)
-    UNROLL for (int i = 0; i < vectors; i++) a[i] -= b[i];
-  else
-    UNROLL for (int i = 0; i < vectors; i++) a[i] = vf_select(a[i] < 0, a[i] * b[i], a[i]);
-  UNROLL for (int i = 0; i < vectors; i++) a[i] *= c->to_steps;
+  if (t->op == SN_BINARY_ADD) {
+    EACH_VECTOR a[i] += b[i];
+  } else if (t->op == SN_BINARY_MUL) {
+    EACH_VECTOR a[i] *= b[i];
+  } else if (t->op == SN_BINARY_SUB) {
+    EACH_VECTOR a[i] -= b[i];
+  } else {
+    EACH_VECTOR a[i] = vf_select(a[i] < 0, a[i] * b[i], a[i]);
+  }
+  if (t->c.data) {
+    load_values(b, &t->c, &c->c, row, column, vectors, count);
+    EACH_VECTOR a[i] += b[i];
+  }
+  EACH_VECTOR a[i] *= c->to_steps;
   vb_store_first(t->y + row * t->columns + column, encode(&c->y, a, vectors), count);
 }
 
+INLINE combiner combiner_for(const sn__combination *task) {
+  return (combiner){.task = *task,
+                    .a = decoder_for(task->a.quantiser),
+                    .b = decoder_for(task->b.quantiser),
+                    .c = decoder_for(task->c.quantiser),
+                    .y = encoder_for(task->y_quantiser, task->bounds),
+                    .to_steps = 1 / task->y_quantiser.scale};
+}
+
 static void combine(const sn__combination *task) {
-  const combiner c = {.task = *task,
-                      .a = decoder_for(task->a.quantiser),
-                      .b = decoder_for(task->b.quantiser),
-                      .y = encoder_for(task->y_quantiser, task->bounds),
-                      .to_steps = 1 / task->y_quantiser.scale};
+  const combiner c = combiner_for(task);
   for (int64_t row = 0; row < c.task.rows; row++) EACH_QUAD(c.task.columns, combine_columns, &c, row);
+}
+
+INLINE void add_columns(const combiner *c, vf a_steps, vf b_steps, int64_t column, int vectors,
+                        int64_t count) {
+  const uint8_t *a = (const uint8_t *)c->task.a.data + column, *b = (const uint8_t *)c->task.b.data + column;
+  vf v[4];
+  EACH_VECTOR v[i] = vf_fma(decode(&c->a, vi_load_bytes_up_to(a + i * LANES, count - i * LANES)), a_steps,
+                            decode(&c->b, vi_load_bytes_up_to(b + i * LANES, count - i * LANES)) * b_steps);
+  vb_store_first(c->task.y + column, encode(&c->y, v, vectors), count);
+}
+
+static void add_codes(const sn__combination *task) {
+  const combiner c = combiner_for(task);
+  const float unit = task->y_quantiser.scale;
+  const vf a_steps = vf_splat(task->a.quantiser.scale / unit),
+           b_steps = vf_splat(task->b.quantiser.scale / unit);
+  EACH_QUAD(c.task.columns, add_columns, &c, a_steps, b_steps);
+}
+
+/* For each of some columns, what a step of `a` is worth in steps of y, on either side of 0, and what is
+ * added.
+ */
+typedef struct column_terms {
+  _Alignas(64) float above[SN__MOST_SHORT_COLUMNS], below[SN__MOST_SHORT_COLUMNS],
+      shift[SN__MOST_SHORT_COLUMNS];
+} column_terms;
+
+static void work_out_terms(column_terms *terms, const sn__combination *t, int64_t period) {
+  const decoder b_decoder = decoder_for(t->b.quantiser), c_decoder = decoder_for(t->c.quantiser);
+  const float unit = t->y_quantiser.scale;
+  const vf step = vf_splat(t->a.quantiser.scale / unit);
+  for (int64_t j = 0; j < t->columns; j += LANES) {
+    vf b[4], c[4] = {vf_zero()};
+    load_values(b, &t->b, &b_decoder, 0, j, 1, t->columns - j);
+    if (t->c.data) load_values(c, &t->c, &c_decoder, 0, j, 1, t->columns - j);
+    const bool scales = t->op == SN_BINARY_MUL || t->op == SN_BINARY_PRELU;
+    if (!scales) c[0] += t->op == SN_BINARY_ADD ? b[0] : -b[0];
+    /* A factor that overflowed would make NaN of a 0. */
+    const vf factor = scales ? vf_clamp(step * b[0], vf_splat(-0x1p100F), vf_splat(0x1p100F)) : step;
+    vf_store(terms->above + j, t->op == SN_BINARY_PRELU ? step : factor);
+    vf_store(terms->below + j, factor);
+    vf_store(terms->shift + j, c[0] / unit);
+  }
+  for (int64_t done = t->columns; done < period; done *= 2) {
+    const size_t bytes = (size_t)(done < period - done ? done : period - done) * sizeof(float);
+    memcpy(terms->above + done, terms->above, bytes);
+    memcpy(terms->below + done, terms->below, bytes);
+    memcpy(terms->shift + done, terms->shift, bytes);
+  }
+}
+
+INLINE void map_columns(const combiner *c, const column_terms *terms, bool bends, int64_t first,
+                        int64_t column, int vectors, int64_t count) {
+  const uint8_t *a = (const uint8_t *)c->task.a.data + first + column;
+  vf v[4];
+  EACH_VECTOR {
+    const int64_t j = column + i * LANES;
+    const vf x = decode(&c->a, vi_load_bytes_up_to(a + i * LANES, count - i * LANES));
+    const vf above = vf_load(terms->above + j);
+    v[i] = vf_fma(x, bends ? vf_select(x < 0, vf_load(terms->below + j), above) : above,
+                  vf_load(terms->shift + j));
+  }
+  vb_store_first(c->task.y + first + column, encode(&c->y, v, vectors), count);
+}
+
+/* The terms repeat for as many rows as fill whole quads, so that narrow rows waste no lanes. */
+static void combine_by_column(const sn__combination *task) {
+  const combiner c = combiner_for(task);
+  const int64_t count = task->rows * task->columns;
+  int64_t period = task->columns;
+  while ((period % QUAD || period < 4 * QUAD) && 2 * period <= SN__MOST_SHORT_COLUMNS) period *= 2;
+  column_terms terms;
+  work_out_terms(&terms, task, period);
+  for (int64_t first = 0; first < count; first += period) {
+    const int64_t left = count - first < period ? count - first : period;
+    if (c.task.op == SN_BINARY_PRELU)
+      EACH_QUAD(left, map_columns, &c, &terms, true, first);
+    else
+      EACH_QUAD(left, map_columns, &c, &terms, false, first);
+  }
 }
 
 /* Pools */
@@ -238,12 +330,11 @@ INLINE void average_columns(const sn__coded_pooling *task, int64_t channel, int 
   for (int64_t pixel = 0; pixel < t.pixels; pixel++) {
     vi sums[4] = {{0}};
     EACH_TAP(tap, t, pixel * t.x_stride + channel) {
-      UNROLL for (int i = 0; i < vectors; i++) sums[i] +=
-          vi_load_bytes_up_to(t.x + tap + i * LANES, count - i * LANES) ^ flip;
+      EACH_VECTOR sums[i] += vi_load_bytes_up_to(t.x + tap + i * LANES, count - i * LANES) ^ flip;
     }
     /* Dividing keeps an average that lies halfway between two codes there. */
     vf v[4];
-    UNROLL for (int i = 0; i < vectors; i++) v[i] = vf_from_ints(sums[i] - zeros) / t.divisor * to_steps;
+    EACH_VECTOR v[i] = vf_from_ints(sums[i] - zeros) / t.divisor * to_steps;
     vb_store_first(t.y + pixel * t.y_stride + channel, encode(&e, v, vectors), count);
   }
 }
@@ -252,5 +343,9 @@ static void average_pool(const sn__coded_pooling *t) {
   EACH_QUAD(t->channels, average_columns, t);
 }
 
-SN__DEFINE_KERNELS(sn__int8_map_kernels) = {
-    .look_up = look_up, .combine = combine, .max_pool = max_pool, .average_pool = average_pool};
+SN__DEFINE_KERNELS(sn__int8_map_kernels) = {.look_up = look_up,
+                                            .combine = combine,
+                                            .add_codes = add_codes,
+                                            .combine_by_column = combine_by_column,
+                                            .max_pool = max_pool,
+                                            .average_pool = average_pool};

@@ -16,15 +16,18 @@ typedef struct sn__coded_operand {
   sn__quantiser quantiser;
 } sn__coded_operand;
 
-/* y = the code of clamp(a op b). The op is SN_BINARY_ADD, SUB, MUL or PRELU, and the rows of y are dense. */
+/* y = the code of clamp(a op b + c). The op is SN_BINARY_ADD, SUB, MUL or PRELU, and the rows of y are dense.
+ */
 typedef struct sn__combination {
   int64_t rows, columns;
   sn_binary_op op;
-  sn__coded_operand a, b;
+  sn__coded_operand a, b, c; /* the last may have no data */
   sn__steps bounds;
   uint8_t *y;
   sn__quantiser y_quantiser;
 } sn__combination;
+
+enum { SN__MOST_SHORT_COLUMNS = 1024 };
 
 /* Neighbouring pixels of a channels-last pool, whose windows have the same taps inside the image. */
 typedef struct sn__coded_pooling {
@@ -47,6 +50,10 @@ typedef struct sn__int8_map_kernels {
   void (*look_up)(uint8_t *y, const uint8_t *x, int64_t rows, int64_t columns, int64_t stride,
                   const uint8_t table[256]);
   void (*combine)(const sn__combination *task);
+  /* Two faster cases, which round in their own ways. One row of sums of codes, with no `c`: */
+  void (*add_codes)(const sn__combination *task);
+  /* Short, dense rows of codes in `a`, and other operands that are the same for every row. */
+  void (*combine_by_column)(const sn__combination *task);
   /* Only the type of `x_quantiser` counts. A window with no taps gives the lowest code. */
   void (*max_pool)(const sn__coded_pooling *task);
   void (*average_pool)(const sn__coded_pooling *task);

@@ -55,12 +55,12 @@ typedef struct sn__int8_conv_params {
 /* Input: codes. Its parameter is an sn__code_table. */
 extern const sn__op_class sn__lookup_class;
 
-/* Inputs: a and b, which broadcast. The result is the code of clamp(a op b, low, high). */
+/* Inputs: a, b, and c or NULL, which broadcast. The result is the code of clamp(a op b + c, low, high). */
 extern const sn__op_class sn__int8_binary_class;
 
 typedef struct sn__int8_binary_params {
-  sn_binary_op op;    /* SN_BINARY_ADD, SUB, MUL or PRELU */
-  sn__quantiser a, b; /* either may be f32, with a scale of 1 */
+  sn_binary_op op;           /* SN_BINARY_ADD, SUB, MUL or PRELU */
+  sn__quantiser operands[3]; /* each may be f32, with a scale of 1 */
   sn__quantiser result;
   float low, high;
 } sn__int8_binary_params;

@@ -3,7 +3,7 @@
 #include "kernels/ops/int8/int8.h"
 #include "kernels/simd/int8_map.h"
 
-/* Elements to a unit. Rows that are shorter go to the kernel several at a time. */
+/* Elements to a unit. */
 enum { UNIT = 1024 };
 
 static bool plan_lookup(sn__op *op) {
@@ -25,12 +25,16 @@ static void run_lookup(const sn__tile *tile) {
 const sn__op_class sn__lookup_class = {
     .name = "lookup", .flags = SN__OP_ELEMENTWISE, .plan = plan_lookup, .run = run_lookup};
 
+enum { OPERANDS = 3 };
+
 typedef struct binary {
   /* Over the elements; or over the rows, if those are short. */
   sn__walk walk;
   int64_t columns; /* of a short row, or 0 */
-  bool repeats[2];
+  bool repeats[OPERANDS];
   int64_t unit, count; /* places of the walk */
+  bool swaps;          /* a and b, for the kernel's sake */
+  void (*kernel)(const sn__combination *task);
 } binary;
 
 static const char *binary_name(sn_binary_op code) {
@@ -42,35 +46,55 @@ static const char *binary_name(sn_binary_op code) {
   }
 }
 
+static bool has_dense_codes(const sn__op *op, int index) {
+  return op->in[index].dtype != SN_F32 && op->in[index].count == op->out[0].count;
+}
+
+static void choose_kernel(const sn__op *op, binary *s) {
+  const sn_binary_op code = ((const sn__int8_binary_params *)op->params)->op;
+  const sn__int8_map_kernels *kernels = sn__int8_map_kernels_for(op->isa);
+  s->swaps = (code == SN_BINARY_ADD || code == SN_BINARY_MUL) && !has_dense_codes(op, 0);
+  s->kernel = kernels->combine;
+  if (!has_dense_codes(op, s->swaps)) return;
+  if (code == SN_BINARY_ADD && has_dense_codes(op, !s->swaps) && !op->in[2].dtype)
+    s->kernel = kernels->add_codes;
+  else if (s->columns && sn__walk_step(&s->walk, !s->swaps) == 0 && sn__walk_step(&s->walk, 2) == 0)
+    s->kernel = kernels->combine_by_column;
+}
+
 static bool plan_binary(sn__op *op) {
+  static const char *const names[OPERANDS] = {"a", "b", "c"};
   const sn__int8_binary_params *p = op->params;
   binary *s = op->state;
-  sn_shape shape = op->in[0].shape;
+  sn_shape shape = SN_SCALAR;
   op->name = binary_name(p->op);
-  if (!sn__op_expect_type(op, 0, "a", SN__TYPE(p->a.dtype)) ||
-      !sn__op_expect_type(op, 1, "b", SN__TYPE(p->b.dtype)) ||
-      !sn__broadcast_shape(op, &shape, &op->in[1].shape) || !sn__op_output(op, 0, p->result.dtype, shape))
-    return false;
+  for (int i = 0; i < OPERANDS; i++)
+    if (!sn__op_expect_type(op, i, names[i], SN__TYPE(p->operands[i].dtype)) ||
+        !sn__broadcast_shape(op, &shape, &op->in[i].shape))
+      return false;
+  if (!sn__op_output(op, 0, p->result.dtype, shape)) return false;
   if (!op->out[0].count) return true;
-  sn__walk_init(&s->walk, &shape, 2);
-  for (int i = 0; i < 2; i++) sn__broadcast_strides(&op->in[i].shape, &shape, s->walk.strides[i]);
+  sn__walk_init(&s->walk, &shape, OPERANDS);
+  for (int i = 0; i < OPERANDS; i++) sn__broadcast_strides(&op->in[i].shape, &shape, s->walk.strides[i]);
   sn__walk_merge(&s->walk);
-  for (int i = 0; i < 2; i++) s->repeats[i] = sn__walk_step(&s->walk, i) == 0;
+  for (int i = 0; i < OPERANDS; i++) s->repeats[i] = sn__walk_step(&s->walk, i) == 0;
   s->unit = UNIT;
   s->count = op->out[0].count;
-  if (s->walk.rank > 1 && s->walk.dims[s->walk.rank - 1] <= UNIT) {
+  if (s->walk.rank > 1 && s->walk.dims[s->walk.rank - 1] <= SN__MOST_SHORT_COLUMNS) {
     s->walk.rank--;
     s->columns = s->walk.dims[s->walk.rank];
-    s->unit /= s->columns;
+    s->unit = sn__ceil_div(UNIT, s->columns);
     s->count /= s->columns;
   }
+  choose_kernel(op, s);
   sn__op_stage(op, sn__ceil_div(s->count, s->unit), 0.5 * UNIT);
   return true;
 }
 
-static sn__coded_operand operand_at(const sn__tile *tile, int index, sn__quantiser quantiser,
-                                    const sn__run *run) {
+static sn__coded_operand operand_at(const sn__tile *tile, int index, const sn__run *run) {
   const binary *s = tile->op->state;
+  const sn__quantiser quantiser = ((const sn__int8_binary_params *)tile->op->params)->operands[index];
+  if (!tile->in[index]) return (sn__coded_operand){0};
   return (sn__coded_operand){.data = (const char *)tile->in[index] +
                                      run->offsets[index] * (quantiser.dtype == SN_F32 ? 4 : 1),
                              .stride = sn__walk_step(&s->walk, index),
@@ -88,15 +112,17 @@ static void run_binary(const sn__tile *tile) {
        sn__run_next(&s->walk, &run)) {
     task.rows = s->columns ? run.count : 1;
     task.columns = s->columns ? s->columns : run.count;
-    task.a = operand_at(tile, 0, p->a, &run);
-    task.b = operand_at(tile, 1, p->b, &run);
+    task.a = operand_at(tile, s->swaps, &run);
+    task.b = operand_at(tile, !s->swaps, &run);
+    task.c = operand_at(tile, 2, &run);
     task.y = (uint8_t *)tile->out[0] + run.index * sn__max(s->columns, 1);
-    sn__int8_map_kernels_for(tile->op->isa)->combine(&task);
+    s->kernel(&task);
   }
 }
 
 const sn__op_class sn__int8_binary_class = {.name = "quantised_binary",
                                             .flags = SN__OP_ELEMENTWISE,
+                                            .optional_inputs = SN__BIT(2),
                                             .state_size = sizeof(binary),
                                             .plan = plan_binary,
                                             .run = run_binary};

@@ -122,20 +122,29 @@ static sn_tensor *by_channel(sn__graph *graph, const sn__int8_draft *draft, cons
   return sn_reshape(&graph->scope, x, SN_SHAPE(channels));
 }
 
-/* Only sums that have no scale yet take one, which is how ConvInteger's get theirs. */
-static bool take_scale(sn__graph *graph, sn__int8_draft *draft, const sn_tensor *y, sn_tensor *scale) {
-  const sn_tensor *bias = draft->in[SN__INT8_BIAS];
-  if (y->dtype != SN_F32 || draft->in[SN__INT8_X_SCALE] || draft->in[SN__INT8_W_SCALE] ||
-      (bias && bias->dtype != SN_I32) || !ends_with_bias(draft))
+/* Sums that have no scale yet take any, which is how ConvInteger's get theirs. Others take only constants,
+ * such as a batch norm's, which fold into those that they have. */
+static bool take_scale(sn__graph *graph, sn__int8_draft *draft, const sn_tensor *y, sn_tensor *factor) {
+  sn_tensor **scale = &draft->in[SN__INT8_W_SCALE], **bias = &draft->in[SN__INT8_BIAS];
+  const bool scales_bias = *bias && (*bias)->dtype == SN_F32;
+  if (y->dtype != SN_F32 || !ends_with_bias(draft)) return false;
+  if ((*scale && !(*scale)->buffer) || (scales_bias && !(*bias)->buffer)) return false;
+  factor =
+      factor->count == 1 ? sn_reshape(&graph->scope, factor, SN_SCALAR) : by_channel(graph, draft, y, factor);
+  if (!factor) return false;
+  if ((*scale || scales_bias || draft->in[SN__INT8_X_SCALE]) && !sn__is_ordinary_constant(factor))
     return false;
-  draft->in[SN__INT8_W_SCALE] = scale->count == 1 ? scale : by_channel(graph, draft, y, scale);
-  return draft->in[SN__INT8_W_SCALE] != NULL;
+  *scale = *scale ? sn_mul(&graph->scope, *scale, factor) : factor;
+  if (scales_bias) *bias = sn_mul(&graph->scope, *bias, factor);
+  return true;
 }
 
-static bool take_bias(sn__graph *graph, sn__int8_draft *draft, const sn_tensor *y, sn_tensor *bias) {
-  if (draft->in[SN__INT8_BIAS] || !ends_with_bias(draft)) return false;
-  draft->in[SN__INT8_BIAS] = by_channel(graph, draft, y, bias);
-  return draft->in[SN__INT8_BIAS] != NULL;
+static bool take_bias(sn__graph *graph, sn__int8_draft *draft, const sn_tensor *y, sn_tensor *term) {
+  sn_tensor **bias = &draft->in[SN__INT8_BIAS];
+  if (!ends_with_bias(draft) || (*bias && (*bias)->dtype != term->dtype)) return false;
+  term = by_channel(graph, draft, y, term);
+  if (term) *bias = *bias ? sn_add(&graph->scope, *bias, term) : term;
+  return term != NULL;
 }
 
 static bool take_residual(sn__graph *graph, sn__int8_draft *draft, const sn_tensor *y, sn_tensor *residual) {

@@ -22,27 +22,39 @@ static sn_tensor *from_conv(sn__graph *graph, const target *t) {
   return sn__submit_draft(graph, &draft);
 }
 
+/* Whether the node is a op b, for an op that has a kernel, or a * b + c, as a batch norm is. */
+static bool match_binary(const sn__graph *graph, sn__node *node, sn_binary_op *code, sn_tensor *in[3]) {
+  if (!node || node->op->cls != &sn__binary_class) return false;
+  const sn__node *product = sn__as_binary(node, SN_BINARY_ADD)
+                                ? sn__as_binary(sn__sole_producer(graph, node->in[0], NULL), SN_BINARY_MUL)
+                                : NULL;
+  const sn__node *first = product ? product : node;
+  *code = *(const sn_binary_op *)first->op->params;
+  in[0] = first->in[0];
+  in[1] = first->in[1];
+  in[2] = product ? node->in[1] : NULL;
+  return *code == SN_BINARY_ADD || *code == SN_BINARY_SUB || *code == SN_BINARY_MUL ||
+         *code == SN_BINARY_PRELU;
+}
+
 static sn_tensor *from_binary(sn__graph *graph, const target *t) {
   sn__int8_binary_params params = {.result = t->quantiser, .low = -INFINITY, .high = INFINITY};
-  const sn__node *node = sn__sole_producer(graph, t->x, NULL);
+  sn__node *node = sn__sole_producer(graph, t->x, NULL);
   sn_activation activation;
   if (node && sn__op_as_activation(node->op, &activation) &&
       sn__activation_is_clamp(activation, &params.low, &params.high))
     node = sn__sole_producer(graph, node->in[0], NULL);
-  if (!node || node->op->cls != &sn__binary_class) return NULL;
-  params.op = *(const sn_binary_op *)node->op->params;
-  if (params.op != SN_BINARY_ADD && params.op != SN_BINARY_SUB && params.op != SN_BINARY_MUL &&
-      params.op != SN_BINARY_PRELU)
-    return NULL;
-  sn_tensor *in[] = {sn__codes_of(graph, node->in[0], &params.a),
-                     sn__codes_of(graph, node->in[1], &params.b)};
-  if (!in[0] && !in[1]) return NULL;
-  for (int side = 0; side < 2; side++) {
-    if (in[side]) continue;
-    in[side] = sn__with_codes_folded(graph, node->in[side]);
-    *(side ? &params.b : &params.a) = (sn__quantiser){.dtype = SN_F32, .scale = 1};
+  sn_tensor *in[3];
+  if (!match_binary(graph, node, &params.op, in)) return NULL;
+  bool reads_codes = false;
+  for (int i = 0; i < 3 && in[i]; i++) {
+    sn_tensor *codes = sn__codes_of(graph, in[i], &params.operands[i]);
+    reads_codes |= codes != NULL;
+    if (!codes) params.operands[i] = (sn__quantiser){.dtype = SN_F32, .scale = 1};
+    in[i] = codes ? codes : sn__with_codes_folded(graph, in[i]);
   }
-  return sn__submit(&graph->scope, &sn__int8_binary_class, &params, sizeof params, in, 2);
+  return reads_codes ? sn__submit(&graph->scope, &sn__int8_binary_class, &params, sizeof params, in, 3)
+                     : NULL;
 }
 
 static bool is_pool(const sn__node *node, sn__pool_kind kind) {

@@ -77,6 +77,8 @@ TEST_EACH_ISA(sums_and_products_broadcast) {
                                 {SN_SHAPE(5, 1), SN_SHAPE(3, 5, 27)},
                                 {SN_SHAPE(2, 1030), SN_SHAPE(2, 1)},
                                 {SN_SHAPE(4, 1), SN_SHAPE(1, 6)},
+                                {SN_SHAPE(3), SN_SHAPE(700, 3)},
+                                {SN_SHAPE(5, 1023), SN_SHAPE(1023)},
                                 {SN_SHAPE(0, 3), SN_SHAPE(3)},
                                 {SN_SCALAR, SN_SCALAR}};
   for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++) {

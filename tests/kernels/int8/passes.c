@@ -141,6 +141,44 @@ TEST_EACH_ISA(a_table_takes_scalars_but_slopes_by_channel_need_a_product) {
   expect_jobs(g, "y", WITHIN(CONV " quantised_prelu"));
 }
 
+/* A batch norm of `x` in sixteenths, and then a relu and a pair that give "y". */
+static void add_batch_norm(onnx_graph *g, const char *x) {
+  const array terms = array_zeros(SN_F32, SN_SHAPE(CHANNELS)), variances = array_zeros(SN_F32, terms.shape);
+  for (int i = 0; i < CHANNELS; i++) {
+    terms.data[i] = (double)random_int(-40, 40) / 16;
+    variances.data[i] = 3.75;
+  }
+  onnx_constant(g, "t", terms);
+  onnx_constant(g, "v", variances);
+  onnx_node(g, "BatchNormalization", text("%s,t,t,t,v", x, ""), "n", "epsilon=0.25");
+  add_step(g, "Relu", "n", "y", "", -5, 30);
+}
+
+/* With no convolution before it, the image stays channels-first. */
+TEST_EACH_ISA(a_batch_norm_between_quantisers_is_one_pass_in_either_layout) {
+  for (int is_last = 0; is_last < 2; is_last++) {
+    onnx_graph *g = is_last ? with_conv() : with_image();
+    add_batch_norm(g, is_last ? "c" : "x");
+    expect_jobs(g, "y", is_last ? WITHIN(CONV " quantised_mul") : "quantise quantised_mul dequantise");
+  }
+}
+
+TEST_EACH_ISA(a_batch_norm_straight_after_a_convolution_joins_it) {
+  onnx_graph *g = with_image();
+  onnx_node(g, "Conv", pointwise(g, "x", "c"), "c", "");
+  add_batch_norm(g, "c");
+  expect_jobs(g, "y", WITHIN(CONV));
+}
+
+TEST_EACH_ISA(a_difference_by_channel_keeps_its_order) {
+  for (int is_reversed = 0; is_reversed < 2; is_reversed++) {
+    onnx_graph *g = with_conv();
+    add_step(g, "GlobalMaxPool", "c", "peak", "", -5, 131);
+    add_step(g, "Sub", is_reversed ? "peak,c" : "c,peak", "y", "", -4, 128);
+    expect_jobs(g, "y", WITHIN(CONV " quantised_max_pool quantised_sub"));
+  }
+}
+
 TEST_EACH_ISA(a_squeeze_and_excite_stays_in_codes) {
   onnx_graph *g = with_conv();
   add_step(g, "MaxPool", "c", "p", "kernel_shape=[3,2] strides=[1,2] pads=[0,0,0,1]", -5, 131);
