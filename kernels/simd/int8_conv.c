@@ -44,44 +44,35 @@ static void start_sums(int32_t *initial, const int32_t *bias, const int32_t *col
 
 /* The weights' zero points */
 
-/* Each lane adds up the elements in its four bytes. A staged element is a code, so it fits 8 bits. */
-INLINE uint32_t sum_row(const sn__igemm_rows *a, const uint8_t *row, int64_t bytes, int a_bytes,
-                        int a_shift) {
-  const uint32_t to_unsigned = a_bytes == 1 ? (uint32_t)a_shift * 0x01010101U : 0;
+/* Elements of one byte are made unsigned by `flip`. */
+INLINE uint32_t sum_elements(const uint8_t *from, int64_t bytes, int a_bytes, uint8_t flip) {
   vu sums = {0};
   uint32_t sum = 0;
-  for (int64_t tap = 0; tap < (a->tap_offsets ? a->taps : 1); tap++) {
-    const uint8_t *run = row + (a->tap_offsets ? a->tap_offsets[tap] * a_bytes : 0);
-    int64_t at = 0;
-    for (; at + QUAD <= bytes; at += QUAD) {
-      vu v;
-      memcpy(&v, run + at, sizeof v);
-      if (a_bytes == 1) {
-        v ^= to_unsigned;
-        v = (v & 0x00ff00ffU) + (v >> 8 & 0x00ff00ffU);
-      }
-      sums += (vu)vi_pair_products((vi)v, vi_splat(0x10001));
-    }
-    KEEP_ROLLED for (; at < bytes; at += a_bytes) {
-      int16_t element = (uint8_t)(run[at] ^ to_unsigned);
-      if (a_bytes == 2) memcpy(&element, run + at, sizeof element);
-      sum += (uint32_t)element;
-    }
+  int64_t at = 0;
+  for (; at + QUAD <= bytes; at += QUAD) {
+    vi pairs = vi_load(from + at);
+    if (a_bytes == 1) pairs = vi_byte_pair_products((vi)((vb)pairs ^ flip), vi_splat(0x01010101));
+    sums += (vu)vi_pair_products(pairs, vi_splat(0x10001));
+  }
+  KEEP_ROLLED for (; at < bytes; at += a_bytes) {
+    int16_t element = (uint8_t)(from[at] ^ flip);
+    if (a_bytes == 2) memcpy(&element, from + at, sizeof element);
+    sum += (uint32_t)element;
   }
   UNROLL for (int lane = 0; lane < LANES; lane++) sum += sums[lane];
   return sum;
 }
 
 static void sum_rows(int32_t *row_sums, const sn__igemm_rows *a, const sn__igemm_kernels *form, int64_t rows,
-                     int64_t depth, int32_t offset) {
+                     int64_t depth, int32_t zero) {
   const int a_bytes = form->a_bytes;
-  uint32_t start = (uint32_t)offset;
-  if (a_bytes == 1) start -= (uint32_t)(form->a_shift * depth * (a->tap_offsets ? a->taps : 1));
+  const uint32_t zeros = (uint32_t)depth * (uint32_t)(a_bytes == 1 ? zero : zero - form->a_shift);
   for (int64_t i = 0; i < rows; i++) {
     const uint8_t *row =
         (const uint8_t *)a->data + (a->row_offsets ? a->row_offsets[i] : i * a->stride) * a_bytes;
-    row_sums[i] = (int32_t)(start + (a_bytes == 1 ? sum_row(a, row, depth, 1, form->a_shift)
-                                                  : sum_row(a, row, 2 * depth, 2, 0)));
+    const uint32_t sum = a_bytes == 1 ? sum_elements(row, depth, 1, (uint8_t)form->a_shift)
+                                      : sum_elements(row, 2 * depth, 2, 0);
+    row_sums[i] = (int32_t)(sum - zeros);
   }
 }
 

@@ -97,9 +97,9 @@ typedef struct sn__int8_conv_kernels {
   void (*start_sums)(int32_t *initial, const int32_t *bias, const int32_t *column_sums, int32_t factor,
                      int64_t columns);
 
-  /* The sum of `depth` elements of each tap of each row of A, plus `offset`. */
+  /* For each row of an A that has one tap, the sum of `depth` codes less their unsigned zero point. */
   void (*sum_rows)(int32_t *row_sums, const sn__igemm_rows *a, const sn__igemm_kernels *form, int64_t rows,
-                   int64_t depth, int32_t offset);
+                   int64_t depth, int32_t zero);
 
   /* tile[i][j] -= row_sums[i] * zeros[j], in whole vectors. */
   void (*subtract_zeros)(int32_t *tile, const int32_t *row_sums, const int32_t *zeros, int64_t rows,

@@ -21,6 +21,8 @@ typedef struct direct {
   int64_t depth;       /* of a tap, as the microkernel takes it */
   int64_t pieces, tile_pieces, unit_pieces;
   int64_t band_units;
+  int64_t band_pixels;
+  int64_t places; /* of a staged band, if its windows have several taps */
   int64_t row_sums_bytes;
 } direct;
 
@@ -61,15 +63,15 @@ static double pixel_cycles(const sn__int8_conv *conv, const direct *d) {
 }
 
 /* Light weights allow small bands, which balance well. Heavy ones should pass through as seldom as can be. */
-static int64_t band_pixels(const sn__int8_conv *conv, const direct *d) {
+static int64_t best_band(const sn__int8_conv *conv, const direct *d) {
   if (sn__size_mul(d->weights.groups, d->weights.group_bytes) > LIGHT_WEIGHTS) return 2 * SN__SUMS_ROWS;
   return sn__min(sn__max((int64_t)(BAND_CYCLES / pixel_cycles(conv, d)), SN__SUMS_ROWS), MAX_BAND);
 }
 
+/* With several taps, staging costs little beside the products. */
 static bool can_read_in_place(const sn__op *op, const sn__int8_conv *conv, const direct *d) {
   return d->kernels->a_bytes == 1 && d->kernels->a_shift == sn__sign_bit(op->in[SN__INT8_X].dtype) &&
-         d->depth == d->weights.piece.depth && !reads_padding(&conv->geometry) &&
-         (taps_together(conv) == 1 || conv->pixel_stride == conv->group_in);
+         d->depth == d->weights.piece.depth && conv->geometry.taps == 1 && !reads_padding(&conv->geometry);
 }
 
 static void cut_units(sn__op *op, const sn__int8_conv *conv, direct *d) {
@@ -84,7 +86,9 @@ static void cut_units(sn__op *op, const sn__int8_conv *conv, direct *d) {
     d->unit_pieces /= 2;
   d->band_units = sn__ceil_div(d->pieces, d->unit_pieces);
   sn__op_stage(op, d->bands.count * d->band_units, cycles * (double)d->pieces / (double)d->band_units);
-  d->row_sums_bytes = sn__round_up(pixels * (int64_t)sizeof(int32_t), 64);
+  d->band_pixels = pixels;
+  if (conv->geometry.taps > 1 && conv->group_in) d->places = d->bands.staged_count / conv->geometry.channels;
+  d->row_sums_bytes = sn__round_up((pixels + d->places) * (int64_t)sizeof(int32_t), 64);
 }
 
 static bool list_rows(sn__op *op, direct *d) {
@@ -147,18 +151,36 @@ static sn__igemm_rows rows_from(const product *p, int64_t group, int64_t first) 
   return rows;
 }
 
-/* What a staged element lacks of being a code less its zero point. */
-static int32_t staged_deficit(const product *p) {
-  return ((const direct *)p->conv->plan)->kernels->a_shift - sn__unsigned_zero(p->epilogue->x);
+/* Windows overlap, so each staged place is summed once. */
+static void sum_windows(const product *p, int64_t group) {
+  const sn__int8_conv *conv = p->conv;
+  const direct *d = conv->plan;
+  const sn__band_axis *axes = d->bands.axes;
+  const int64_t channels = conv->geometry.channels;
+  int32_t *place_sums = p->row_sums + d->band_pixels;
+  const sn__igemm_rows places = {.data = rows_from(p, group, 0).data, .stride = channels};
+  p->epilogue->kernels->sum_rows(place_sums, &places, d->kernels, d->places, conv->group_in,
+                                 sn__unsigned_zero(p->epilogue->x));
+  sn__int8_windows windows = {.rows = p->band.size[SN__HEIGHT],
+                              .columns = p->band.size[SN__WIDTH],
+                              .row_step = axes[SN__HEIGHT].output_step * axes[SN__HEIGHT].stride / channels,
+                              .column_step = axes[SN__WIDTH].output_step};
+  for (int i = 0; i < SN_MAX_WINDOW_RANK; i++) {
+    windows.taps[i] = conv->geometry.axes[i].kernel;
+    windows.tap_steps[i] = axes[i].tap_step * axes[i].stride / channels;
+  }
+  sn__int8_sum_windows(p->row_sums, place_sums, &windows);
 }
 
 static const int32_t *row_sums_of(product *p, int64_t group) {
   if (p->summed_group == group) return p->row_sums;
   const direct *d = p->conv->plan;
-  const sn__panels *piece = &d->weights.piece;
   const sn__igemm_rows rows = rows_from(p, group, 0);
-  p->epilogue->kernels->sum_rows(p->row_sums, &rows, d->kernels, p->band.pixels, piece->depth,
-                                 (int32_t)(staged_deficit(p) * piece->depth * piece->taps));
+  if (d->places)
+    sum_windows(p, group);
+  else
+    p->epilogue->kernels->sum_rows(p->row_sums, &rows, d->kernels, p->band.pixels, p->conv->group_in,
+                                   sn__unsigned_zero(p->epilogue->x));
   p->summed_group = group;
   return p->row_sums;
 }
@@ -208,7 +230,7 @@ static void multiply_pieces(product *p, int64_t first, int64_t count) {
   _Alignas(64) int32_t initial[SN__SUMS_STRIDE];
   for (const tile_part *part = parts; part < parts + count; part++)
     e->kernels->start_sums(initial + part->column, e->terms.initial + part->column, part->panel.sums,
-                           staged_deficit(p), part->panel.columns);
+                           d->kernels->a_shift - sn__unsigned_zero(e->x), part->panel.columns);
   const int64_t pixels = p->band.pixels;
   const int64_t step = sn__round_up(sn__even_size(pixels, SN__SUMS_ROWS), SN__IGEMM_ROW_STEP);
   for (int64_t row = 0; row < pixels; row += step)
@@ -248,7 +270,7 @@ bool sn__int8_plan_direct(sn__op *op, sn__int8_conv *conv) {
   d->kernels = sn__panels_kernels(&d->weights.piece);
   d->depth = sn__panels_depth(&d->weights.piece);
   d->bands = sn__bands_cut(&(sn__conv){.geometry = *g, .pixel_stride = conv->pixel_stride},
-                           band_pixels(conv, d), op->threads);
+                           best_band(conv, d), op->threads);
   d->in_place = can_read_in_place(op, conv, d);
   if (!d->in_place) sn__bands_stage(&d->bands, g, g->channels);
   if (d->bands.staged_count > SN__MAX_ELEMENTS)

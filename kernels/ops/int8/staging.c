@@ -62,3 +62,19 @@ static void stage_axis(const sn__int8_staging *s, const sn__band *band, int i, c
 void sn__int8_stage(const sn__int8_staging *s, const sn__band *band, void *staged) {
   stage_axis(s, band, SN__DEPTH, staged, s->x + band->image * s->geometry->in_pixels * s->pixel_stride);
 }
+
+static void add_tap(int32_t *sums, const int32_t *places, const sn__int8_windows *w) {
+  for (int64_t row = 0; row < w->rows; row++, sums += w->columns)
+    for (int64_t column = 0; column < w->columns; column++)
+      sums[column] =
+          (int32_t)((uint32_t)sums[column] + (uint32_t)places[row * w->row_step + column * w->column_step]);
+}
+
+void sn__int8_sum_windows(int32_t *sums, const int32_t *place_sums, const sn__int8_windows *w) {
+  const int64_t *steps = w->tap_steps;
+  memset(sums, 0, (size_t)(w->rows * w->columns) * sizeof *sums);
+  for (int64_t z = 0; z < w->taps[SN__DEPTH]; z++)
+    for (int64_t y = 0; y < w->taps[SN__HEIGHT]; y++)
+      for (int64_t x = 0; x < w->taps[SN__WIDTH]; x++)
+        add_tap(sums, place_sums + z * steps[SN__DEPTH] + y * steps[SN__HEIGHT] + x * steps[SN__WIDTH], w);
+}

@@ -21,4 +21,14 @@ void sn__int8_staging_begin(sn__int8_staging *staging, const sn__int8_epilogue *
 
 void sn__int8_stage(const sn__int8_staging *staging, const sn__band *band, void *staged);
 
+/* Some windows of a staged band, in its places. */
+typedef struct sn__int8_windows {
+  int64_t rows, columns;
+  int64_t row_step, column_step;
+  int64_t taps[SN_MAX_WINDOW_RANK], tap_steps[SN_MAX_WINDOW_RANK];
+} sn__int8_windows;
+
+/* The sum under each window, from the sum at each place. The weights' zero points call for those. */
+void sn__int8_sum_windows(int32_t *sums, const int32_t *place_sums, const sn__int8_windows *windows);
+
 #endif

@@ -137,16 +137,19 @@ static void transform_band(const work *k) {
   }
 }
 
+/* The places' sums borrow the room of the products. */
 static void sum_windows(work *k) {
   const winograd *w = k->plan;
-  const int64_t channels = w->squares.channels, down = w->bands.axes[SN__HEIGHT].stride;
-  const int64_t taps[] = {0, down, 2 * down};
-  sn__igemm_rows windows = {.stride = channels, .tap_offsets = taps, .taps = 3};
-  for (int64_t row = 0; row < k->rows; row++) {
-    windows.data = k->staged + row * down;
-    k->epilogue->kernels->sum_rows(k->row_sums + row * w->width, &windows, w->form, k->columns, 3 * channels,
-                                   (int32_t)(-9 * channels * sn__unsigned_zero(k->epilogue->x)));
-  }
+  const int64_t channels = w->squares.channels, down = w->bands.axes[SN__HEIGHT].stride / channels;
+  k->epilogue->kernels->sum_rows(k->products, &(sn__igemm_rows){.data = k->staged, .stride = channels},
+                                 w->form, (k->rows + 2) * down, channels, sn__unsigned_zero(k->epilogue->x));
+  const sn__int8_windows windows = {.rows = k->rows,
+                                    .columns = w->width,
+                                    .row_step = down,
+                                    .column_step = 1,
+                                    .taps = {1, 3, 3},
+                                    .tap_steps = {0, down, 1}};
+  sn__int8_sum_windows(k->row_sums, k->products, &windows);
   k->has_row_sums = true;
 }
 
