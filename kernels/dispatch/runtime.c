@@ -14,7 +14,7 @@ typedef struct instruction_sets {
 static bool read_suffix(const char *suffix, sn__isa isa, instruction_sets *chosen) {
   *chosen = (instruction_sets){.floats = isa, .integers = (sn__integer_isa)isa};
   if (strcmp(suffix, "-dot") == 0) return true;
-  chosen->integers = suffix[0] ? sn__isa_with_dots(isa) : sn__default_integer_isa(isa);
+  chosen->integers = sn__isa_with_dots(isa);
   return !suffix[0] || (strcmp(suffix, "+dot") == 0 && (int)chosen->integers != (int)isa);
 }
 

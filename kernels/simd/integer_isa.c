@@ -34,7 +34,3 @@ sn__integer_isa sn__isa_with_dots(sn__isa isa) {
                                              [SN__ISA_AVX512] = SN__ISA_AVX512_VNNI};
   return isa != SN__ISA_WIDE && has_dots(extended[isa]) ? extended[isa] : (sn__integer_isa)isa;
 }
-
-sn__integer_isa sn__default_integer_isa(sn__isa isa) {
-  return (sn__integer_isa)isa;
-}

@@ -21,9 +21,6 @@ bool sn__integer_isa_available(sn__integer_isa isa);
 /* `isa` with its dot-product instructions where they are available, and otherwise `isa` itself. */
 sn__integer_isa sn__isa_with_dots(sn__isa isa);
 
-/* What a runtime uses beside `isa` unless it is told otherwise. */
-sn__integer_isa sn__default_integer_isa(sn__isa isa);
-
 #ifdef __aarch64__
 #define SN__IF_AARCH64(table) &(table)
 #else

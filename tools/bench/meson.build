@@ -1,4 +1,4 @@
-foreach name : ['bandwidth', 'conv', 'gemm', 'host']
+foreach name : ['bandwidth', 'conv', 'gemm', 'host', 'igemm']
   executable(name, name + '.c', c_args: strict_args, include_directories: includes, dependencies: sennet_static_dep)
 endforeach
 
