@@ -138,7 +138,7 @@ enum { FETCH_DISTANCE = 2048, CACHE_LINE = 64 };
 
 enum { SMALL_GROUP = 4 };
 
-INLINE void step(vi sums[ROWS][VECTORS], const char *const *a, int64_t k, const int8_t *b, const int rows,
+INLINE void step(vi (*sums)[VECTORS], const char *const *a, int64_t k, const int8_t *b, const int rows,
                  const int vectors, const bool small) {
   operand weights[VECTORS];
 #ifdef HAS_SMALL_CODES
@@ -159,6 +159,10 @@ INLINE void step(vi sums[ROWS][VECTORS], const char *const *a, int64_t k, const 
   }
 }
 
+INLINE void fetch_ahead(const int8_t *b, const int64_t bytes) {
+  UNROLL for (int line = 0; line < bytes; line += CACHE_LINE) prefetch_past(b, FETCH_DISTANCE + line);
+}
+
 INLINE void tile(const sn__igemm_block *block, int64_t row, const int rows, const int vectors,
                  const bool small) {
   static const int64_t one_tap[] = {0};
@@ -171,18 +175,27 @@ INLINE void tile(const sn__igemm_block *block, int64_t row, const int rows, cons
   EACH_VECTOR {
     const vi initial = block->initial ? vi_load(block->initial + v * LANES) : vi_splat(0);
     EACH_ROW sums[i][v] = initial;
+    if (rows == 1) sums[1][v] = vi_splat(0);
   }
 
   const int8_t *b = block->b;
   const int64_t *tap = in->tap_offsets ? in->tap_offsets : one_tap;
   for (const int64_t *last = tap + (in->tap_offsets ? in->taps : 1); tap != last; tap++) {
-    for (int64_t k = *tap * a_bytes, end = k + block->depth * a_bytes; k != end; k += group * a_bytes) {
+    const int64_t k_step = group * a_bytes, b_step = vectors * LANES * group;
+    int64_t k = *tap * a_bytes;
+    const int64_t end = k + block->depth * a_bytes;
+    /* One row has too few sums in flight, and too little work in a step, so it takes two steps at a time. */
+    for (; rows == 1 && k + k_step < end; k += 2 * k_step, b += 2 * b_step) {
       step(sums, a, k, b, rows, vectors, small);
-      UNROLL for (int line = 0; line < vectors * LANES * group; line += CACHE_LINE)
-          prefetch_past(b, FETCH_DISTANCE + line);
-      b += vectors * LANES * group;
+      step(sums + 1, a, k + k_step, b + b_step, rows, vectors, small);
+      fetch_ahead(b, 2 * b_step);
+    }
+    for (; k != end; k += k_step, b += b_step) {
+      step(sums, a, k, b, rows, vectors, small);
+      fetch_ahead(b, b_step);
     }
   }
+  if (rows == 1) EACH_VECTOR sums[0][v] = vi_add(sums[0][v], sums[1][v]);
   const int64_t stride = block->c_stride;
   int32_t *c = block->c + row * stride;
   EACH_ROW EACH_VECTOR vi_store(c + i * stride + v * LANES, sums[i][v]);

@@ -38,6 +38,9 @@ static int64_t list_offset(const sn__code_matrices *m, int64_t column) {
 static const outlier_list *outliers_of(const sn__code_matrices *m, const void *packed, int64_t column) {
   if (m->most_outliers < 0) return NULL;
   const outlier_list *list = (const void *)((const char *)packed + list_offset(m, column));
+  /* The lists are too far apart for the CPU to fetch the next by itself. One past the last is a valid
+   * address. */
+  __builtin_prefetch((const char *)list + list_bytes(m));
   return list->count < 0 ? NULL : list;
 }
 
@@ -176,10 +179,12 @@ static void add_outliers(const outlier_list *list, const sn__igemm_rows *a, int6
 void sn__multiply_strip(const sn__code_matrices *m, const void *packed, int64_t column, sn__code_rows *a,
                         int32_t *sums, int32_t column_sums[SN__STRIP]) {
   const sn__igemm_kernels *ordinary = sn__panels_kernels(&m->panels);
+  const int64_t columns = sn__min(SN__STRIP, m->panels.columns - column);
   sn__igemm_block block = {.rows = a->rows, .depth = sn__panels_depth(&m->panels), .c_stride = SN__STRIP};
-  for (int64_t j = 0; j < sn__min(SN__STRIP, m->panels.columns - column); j += ordinary->panel) {
+  sn__panel panel = sn__panel_at(&m->panels, packed, column);
+  for (int64_t j = 0; j < columns; j += ordinary->panel) {
+    if (j > 0) panel = sn__next_panel(ordinary, panel, block.depth, columns - j);
     const outlier_list *list = outliers_of(m, packed, column + j);
-    const sn__panel panel = sn__panel_at(&m->panels, packed, column + j);
     sn__igemm_rows *rows = &a->staged[list != NULL];
     if (!rows->data) *rows = staged(m, list != NULL, a);
     block.columns = panel.columns;
@@ -188,7 +193,9 @@ void sn__multiply_strip(const sn__code_matrices *m, const void *packed, int64_t 
     block.c = sums + j;
     (list ? ordinary->for_small_codes : ordinary)->multiply(&block);
     if (list) add_outliers(list, rows, a->rows, block.c);
-    memcpy(column_sums + j, panel.sums, (size_t)((const char *)panel.codes - (const char *)panel.sums));
+    /* Whole vectors of sums are a multiple of four. */
+    for (int64_t i = 0; panel.sums + i < (const int32_t *)panel.codes; i += 4)
+      memcpy(column_sums + j + i, panel.sums + i, 4 * sizeof(int32_t));
   }
 }
 

@@ -42,6 +42,17 @@ typedef struct sn__panel {
 /* The panel that starts at `column`, which is a multiple of the kernels' `panel`. */
 sn__panel sn__panel_at(const sn__panels *panels, const void *packed, int64_t column);
 
+/* The panel after a whole one, where `depth` is the padded depth of all taps, and `left` columns follow. */
+static inline sn__panel sn__next_panel(const sn__igemm_kernels *kernels, sn__panel panel, int64_t depth,
+                                       int64_t left) {
+  const int32_t *sums = (const void *)(panel.codes + depth * kernels->panel);
+  const int64_t columns = sn__min(left, kernels->panel);
+  return (sn__panel){
+      .columns = columns,
+      .sums = sums,
+      .codes = (const int8_t *)(sums + ((columns + kernels->lanes - 1) & -(int64_t)kernels->lanes))};
+}
+
 /* Code [t][k][j] of the source is at t * tap + k * depth + j * column. */
 typedef struct sn__code_strides {
   int64_t tap, depth, column;

@@ -1,6 +1,7 @@
 /* What follows a quantised product moves into it, in the order in which the product applies it: scales, a
  * bias, a residual, and an activation. No bit of the result changes. */
 #include "kernels/dispatch/cast.h"
+#include "kernels/ops/movement/movement.h"
 #include "kernels/ops/quantised/product.h"
 #include "model/passes/quantised/quantised.h"
 
@@ -87,14 +88,20 @@ sn_tensor *sn__product_plus(sn__graph *graph, sn_tensor *product, sn_tensor *add
   return fused ? fused : sn_add(&graph->scope, product, sn__folded(graph, addend));
 }
 
+/* Quantisers that work on matrices alone leave a reshape between a product and its activation. */
+static sn_tensor *with_activation(sn__graph *graph, const sn_tensor *x, sn_activation activation) {
+  const sn__node *reshape = sn__sole_producer(graph, x, &sn__reshape_class);
+  draft d;
+  if (reshape && reshape->op->input_count > 1) return NULL;
+  if (!open_draft(sn__sole_producer(graph, reshape ? reshape->in[0] : x, NULL), &d)) return NULL;
+  *d.activation = activation;
+  sn_tensor *product = submit(graph, &d);
+  return reshape ? sn__graph_resubmit(graph, reshape, NULL, &product) : product;
+}
+
 sn_tensor *sn__fuse_into_product(sn__graph *graph, sn__node *node) {
   sn_activation activation;
-  draft d;
-  if (sn__op_as_activation(node->op, &activation) &&
-      open_draft(sn__sole_producer(graph, node->in[0], NULL), &d)) {
-    *d.activation = activation;
-    return submit(graph, &d);
-  }
+  if (sn__op_as_activation(node->op, &activation)) return with_activation(graph, node->in[0], activation);
   sn_tensor *fused = NULL;
   for (int side = 0; side < 2 && !fused; side++) {
     if (sn__as_binary(node, SN_BINARY_MUL))
