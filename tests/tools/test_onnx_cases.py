@@ -18,6 +18,7 @@ EXCLUDED = {
     r"cast(like)?_(BFLOAT16_to_FLOAT|FLOAT_to_BFLOAT16).*": "their files store bf16 as u16",
     r"resize_downsample_scales_(linear|cubic)_align_corners": "ONNX has since corrected their outputs",
     r"maxunpool_export_with_output_shape": "ONNX has since corrected its output",
+    r"qlinearmatmul_[23]D_int8_.*": "in 1.17 their expected outputs wrap around, and later they saturate",
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "ONNX's releases disagree",
 }
 
