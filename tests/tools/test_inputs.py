@@ -163,7 +163,7 @@ class Sounds(Case):
     def test_a_sound_that_is_cut_off_or_does_not_fit_is_refused(self):
         data = wav(self.STEREO)
         for edited, port, words in (
-            (data[:-30], (F32, ["n"]), "truncated"),
+            (data[:-4], (F32, ["n"]), "truncated"),
             (data[:12] + bytes(len(data)), (F32, ["n"]), "cannot be decoded"),
             (wav(self.STEREO[:0]), (F32, ["n"]), "no samples"),
             (data, (F32, [1, 512]), "20 samples"),

@@ -98,8 +98,8 @@ static bool is_cut_off(const char *data, size_t size) {
   uint32_t claimed;
   if (!has_tag(data, size, 0, "RIFF")) return false;
   memcpy(&claimed, data + 4, sizeof claimed);
-  /* Some writers count the prefix, which they should not. */
-  return claimed > size + PREFIX && claimed < UNKNOWN_LENGTH;
+  /* Some writers count the prefix, and some leave out the byte that pads an odd length. */
+  return claimed < UNKNOWN_LENGTH && claimed != size && claimed + PREFIX > size + 1;
 }
 
 typedef struct cursor {
