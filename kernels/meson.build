@@ -6,6 +6,7 @@ sources += files(
   'dispatch/defer.c',
   'dispatch/launch.c',
   'dispatch/op.c',
+  'dispatch/operands.c',
   'dispatch/runtime.c',
   'dispatch/submit.c',
   'dispatch/transfer.c',

@@ -28,6 +28,7 @@ static void free_buffer(sn__job *job) {
   if (buffer->release) buffer->release(buffer->data, buffer->user);
   if (buffer->data && !buffer->wrapped)
     sn__storage_give(&runtime->storage, buffer->data, buffer->bytes, buffer->lasting);
+  sn__slabs_release(&buffer->slabs);
   if (start_ns) sn__trace_job(&runtime->pool.trace, job, start_ns, true);
   for (sn__attachment *attachment = buffer->attachments, *next; attachment; attachment = next) {
     next = attachment->next;
@@ -49,12 +50,30 @@ void sn__buffer_release(sn__buffer *buffer) {
   sn__submit_job(pool, &buffer->free_job);
 }
 
+/* Two readers may both copy, so that neither waits. */
+sn__failure *sn__buffer_make_dense(sn__buffer *buffer) {
+  if (!buffer->slabs.storage || buffer->data) return NULL;
+  sn__storage *storage = &buffer->runtime->storage;
+  char *dense = sn__storage_take(storage, buffer->bytes, buffer->lasting), *none = NULL;
+  if (!dense) return sn__storage_failure(storage, buffer->bytes);
+  sn__slabs_copy_dense(&buffer->slabs, dense);
+  if (!atomic_compare_exchange_strong(&buffer->data, &none, dense))
+    sn__storage_give(storage, dense, buffer->bytes, buffer->lasting);
+  return NULL;
+}
+
 sn__failure *sn__buffer_bind(sn__buffer *buffer, bool zeroed) {
+  if (buffer->slabs.storage) {
+    sn__failure *failure = sn__buffer_make_dense(buffer);
+    if (!failure) sn__slabs_release(&buffer->slabs);
+    return failure;
+  }
   if (buffer->data) return NULL;
   sn__storage *storage = &buffer->runtime->storage;
-  buffer->data = sn__storage_take(storage, buffer->bytes, buffer->lasting);
-  if (!buffer->data) return sn__storage_failure(storage, buffer->bytes);
-  if (zeroed) memset(buffer->data, 0, buffer->bytes);
+  char *data = sn__storage_take(storage, buffer->bytes, buffer->lasting);
+  if (!data) return sn__storage_failure(storage, buffer->bytes);
+  if (zeroed) memset(data, 0, buffer->bytes);
+  atomic_store_explicit(&buffer->data, data, memory_order_release);
   return NULL;
 }
 

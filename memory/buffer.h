@@ -1,11 +1,13 @@
 /* A pinned buffer: storage that never moves, the order of the jobs that touch it, and its free job.
  *
  * Tensors hold references to a buffer. Jobs do not: the free job waits its turn behind them. `data` is set by
- * the first writer as it starts, and the order makes that visible to everyone after it. */
+ * the first writer as it starts, and the order makes that visible to everyone after it. A cache's
+ * writer sets `slabs` instead, and then the first reader that needs `data` makes it. */
 #ifndef SN_MEMORY_BUFFER_H
 #define SN_MEMORY_BUFFER_H
 
 #include "memory/runtime.h"
+#include "memory/slabs.h"
 
 #include <sennet/shape.h>
 
@@ -23,8 +25,9 @@ enum { SN__SMALLEST_LASTING = 4096 };
 
 typedef struct sn__buffer {
   sn__order order;
-  char *data;
+  _Atomic(char *) data;
   size_t bytes;
+  sn__slabs slabs;
   sn_runtime *runtime;
   _Atomic int references;
   _Atomic bool constant;
@@ -46,8 +49,12 @@ sn__buffer *sn__buffer_new(sn_runtime *runtime, size_t bytes);
 /* The last release chains the free job on the reuse fence. */
 void sn__buffer_release(sn__buffer *buffer);
 
-/* Gives the buffer storage if it has none, zeroed if asked. Only its writer may call this. */
+/* Gives the buffer storage if it has none, zeroed if asked. Only its writer may call this. A cache
+ * becomes dense, and leaves the storage that it shared. */
 sn__failure *sn__buffer_bind(sn__buffer *buffer, bool zeroed);
+
+/* Makes sure that `data` holds what was written. Any reader may call this. */
+sn__failure *sn__buffer_make_dense(sn__buffer *buffer);
 
 /* SN_PENDING, SN_OK or the failure's code. */
 sn_status sn__buffer_status(sn__buffer *buffer, sn_error *error);

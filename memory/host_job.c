@@ -36,12 +36,13 @@ static sn_tensor **tensors_of(host_job *self) {
 static sn__failure *prepare(sn__job *job) {
   host_job *self = host_job_of(job);
   for (int i = 0; i < job->access_count; i++) {
-    if (!(self->accesses[i].mode & SN__WRITES)) continue;
     sn_tensor *tensor = tensors_of(self)[i];
     if (!sn__tensor_is_known(tensor))
       return sn__failure_new(sn__runtime_heap(self->runtime), SN_ERROR_SHAPE,
                              "job: use %d has no shape, since the job that was to write it failed", i);
-    sn__failure *failure = sn__buffer_bind(tensor->buffer, true);
+    const bool writes = self->accesses[i].mode & SN__WRITES;
+    sn__failure *failure =
+        writes ? sn__buffer_bind(tensor->buffer, true) : sn__buffer_make_dense(tensor->buffer);
     if (failure) return failure;
   }
   return NULL;

@@ -5,5 +5,6 @@ sources += files(
   'runtime.c',
   'scope.c',
   'shape.c',
+  'slabs.c',
   'tensor.c',
 )

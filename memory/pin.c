@@ -79,7 +79,9 @@ static sn_status check_granted(sn_pin *pin, sn_error *error) {
   if (!sn__tensor_is_known(pin->tensor))
     return sn__error(error, SN_ERROR_SHAPE,
                      "the tensor has no shape, since the job that was to write it failed");
-  sn__failure *failure = sn__buffer_bind(pin->tensor->buffer, true);
+  sn__buffer *buffer = pin->tensor->buffer;
+  sn__failure *failure =
+      pin->access.mode & SN__WRITES ? sn__buffer_bind(buffer, true) : sn__buffer_make_dense(buffer);
   sn_status status = sn__failure_report(failure, error);
   sn__failure_release(failure);
   return status;

@@ -8,9 +8,35 @@ static void free_runtime(sn__pool *pool) {
   sn_runtime *runtime = SN__CONTAINER(pool, sn_runtime, pool);
   sn_allocator hooks = pool->heap.hooks;
   uv_mutex_destroy(&runtime->attachment_lock);
+  uv_mutex_destroy(&runtime->evictor_lock);
   sn__storage_destroy(&runtime->storage);
   sn__pool_free(pool);
   hooks.release(runtime, sizeof *runtime, SN__CACHE_LINE, hooks.user);
+}
+
+void sn__runtime_add_evictor(sn_runtime *runtime, sn__evictor *evictor) {
+  sn__lock(&runtime->evictor_lock);
+  sn__list_append(&runtime->evictors, &evictor->link);
+  sn__unlock(&runtime->evictor_lock);
+}
+
+void sn__runtime_remove_evictor(sn_runtime *runtime, sn__evictor *evictor) {
+  sn__lock(&runtime->evictor_lock);
+  sn__list_remove(&runtime->evictors, &evictor->link);
+  sn__unlock(&runtime->evictor_lock);
+}
+
+/* The free jobs wait until the lock is dropped, since retiring jobs can end a model. */
+static void evict(sn__storage *storage) {
+  sn_runtime *runtime = SN__CONTAINER(storage, sn_runtime, storage);
+  sn__pool *outer = sn__batch_begin(&runtime->pool);
+  sn__lock(&runtime->evictor_lock);
+  SN__LIST_EACH(link, &runtime->evictors) {
+    sn__evictor *evictor = SN__CONTAINER(link, sn__evictor, link);
+    evictor->evict(evictor);
+  }
+  sn__unlock(&runtime->evictor_lock);
+  sn__batch_end(outer);
 }
 
 static sn_status settle_threads(int *threads, sn_error *error) {
@@ -41,8 +67,9 @@ sn_runtime *sn__runtime_create(sn_runtime_options options, sn_error *error) {
   }
   memset(runtime, 0, sizeof *runtime);
   runtime->pool.destroy = free_runtime;
+  runtime->storage.evict = evict;
   if (!sn__storage_init(&runtime->storage, &runtime->pool.heap, options.memory_limit) ||
-      uv_mutex_init_recursive(&runtime->attachment_lock) != 0) {
+      uv_mutex_init_recursive(&runtime->attachment_lock) != 0 || uv_mutex_init(&runtime->evictor_lock) != 0) {
     sn__error(error, SN_ERROR_IO, "cannot create a lock");
   } else if (sn__pool_init(&runtime->pool, &options, error)) {
     sn__trace_add_counter(&runtime->pool.trace, "live bytes", &runtime->storage.live);

@@ -5,11 +5,19 @@
 #include "allocator/storage.h"
 #include "scheduler/pool.h"
 
+/* Something that holds memory which it could make again: a model. */
+typedef struct sn__evictor {
+  sn__link link;
+  void (*evict)(struct sn__evictor *evictor); /* from any thread, and it must not wait or allocate */
+} sn__evictor;
+
 struct sn_runtime {
   sn__pool pool;
   sn__storage storage;
   /* Guards every buffer's attachments. It is recursive, since packing a constant may first widen it. */
   uv_mutex_t attachment_lock;
+  uv_mutex_t evictor_lock;
+  sn__list evictors;
   /* The kernels' settings, which are fixed, and mean nothing to this folder. */
   int isa, integer_isa;
   const char *isa_name;
@@ -18,6 +26,9 @@ struct sn_runtime {
 
 /* The half of sn_runtime_create that knows no kernels. `options` are this version's. */
 sn_runtime *sn__runtime_create(sn_runtime_options options, sn_error *error);
+
+void sn__runtime_add_evictor(sn_runtime *runtime, sn__evictor *evictor);
+void sn__runtime_remove_evictor(sn_runtime *runtime, sn__evictor *evictor);
 
 /* Says why a block could not be had. */
 sn__failure *sn__storage_failure(sn__storage *storage, size_t bytes);

@@ -174,8 +174,9 @@ unsigned sn__scope_parent_mode(const sn_scope *scope, const sn_tensor *tensor) {
 }
 
 const void *sn__scope_peek(const sn_scope *scope, sn_tensor *tensor) {
+  if (scope->recorder) return scope->recorder->peek(scope, tensor);
   unsigned mode = sn__scope_parent_mode(scope, tensor);
   /* The library's nurseries write to their parent's tensors last, when every op has been planned. */
   bool is_stable = scope->is_for_host ? mode == SN__READS : mode & SN__READS;
-  return is_stable ? sn__tensor_data(tensor) : sn__constant_data(tensor);
+  return is_stable ? sn__tensor_read(tensor) : sn__constant_data(tensor);
 }

@@ -1,7 +1,7 @@
 /* Scopes: where jobs are submitted, and who owns the tensors that ops return. One thread at a time.
  *
  * There are three kinds. The host's has a group and a fence. A nursery takes the children of a running job. A
- * recording one makes no jobs: it hands each op to a model's planner. */
+ * recording one makes no jobs: it hands each op to its recorder. */
 #ifndef SN_MEMORY_SCOPE_H
 #define SN_MEMORY_SCOPE_H
 
@@ -9,6 +9,13 @@
 
 #include <sennet/job.h>
 #include <sennet/scope.h>
+
+/* Takes a scope's ops in place of the pool. The scope owns what `take` puts in `outputs`. */
+struct sn__op;
+typedef struct sn__recorder {
+  bool (*take)(sn_scope *scope, struct sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs);
+  const void *(*peek)(const sn_scope *scope, sn_tensor *tensor);
+} sn__recorder;
 
 struct sn_scope {
   /* A stand-in from sn_into has only these three. */
@@ -20,10 +27,10 @@ struct sn_scope {
   sn__group *group;
   sn__job *parent;
   int priority;
-  sn_fence *fence;               /* the host's kind */
-  bool is_nursery, is_for_host;  /* a host job's children are checked, and the library's trusted */
-  struct sn__recorder *recorder; /* the recording kind */
-  const char *node;              /* the model's node that ops now come from, or NULL */
+  sn_fence *fence;              /* the host's kind */
+  bool is_nursery, is_for_host; /* a host job's children are checked, and the library's trusted */
+  sn__recorder *recorder;       /* the recording kind */
+  const char *node;             /* the model's node that ops now come from, or NULL */
   sn__failure *failure;
   sn_tensor **tensors;
   size_t tensor_count;
@@ -48,6 +55,12 @@ static inline sn_scope *sn__scope_usable(sn_scope *scope) {
 
 /* Takes over a failure, unless the scope has one already. Returns NULL. */
 sn_tensor *sn__scope_fail(sn_scope *scope, sn__failure *failure);
+
+/* Fails the scope for lack of memory, and returns false. */
+static inline bool sn__scope_lacks_memory(sn_scope *scope) {
+  sn__scope_fail(scope, &sn__out_of_memory);
+  return false;
+}
 
 /* Hands a reference to the scope, and returns the tensor. NULL stands for a lack of memory. */
 sn_tensor *sn__scope_adopt(sn_scope *scope, sn_tensor *tensor);

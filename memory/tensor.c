@@ -162,6 +162,8 @@ sn_dtype sn_tensor_dtype(const sn_tensor *tensor) {
 }
 
 sn_shape sn_tensor_shape(const sn_tensor *tensor) {
+  if (tensor && tensor->keeper && tensor->keeper->shape_was_read)
+    tensor->keeper->shape_was_read(tensor->keeper, tensor);
   return tensor && sn__tensor_is_known(tensor) ? tensor->shape : (sn_shape){.rank = -1};
 }
 
@@ -174,8 +176,15 @@ void sn_tensor_make_constant(sn_tensor *tensor) {
   if (tensor) tensor->buffer->constant = true;
 }
 
+const void *sn__tensor_read(sn_tensor *tensor) {
+  sn__failure *failure = sn__buffer_make_dense(tensor->buffer);
+  sn__failure_release(failure);
+  return failure ? NULL : sn__tensor_data(tensor);
+}
+
 const void *sn__constant_data(sn_tensor *tensor) {
-  return tensor && tensor->buffer && sn__buffer_is_settled(tensor->buffer) ? sn__tensor_data(tensor) : NULL;
+  if (tensor && tensor->keeper) return tensor->keeper->elements(tensor->keeper, tensor);
+  return tensor && tensor->buffer && sn__buffer_is_settled(tensor->buffer) ? sn__tensor_read(tensor) : NULL;
 }
 
 static sn_fence *snapshot(sn_tensor *tensor, unsigned mode) {

@@ -1,7 +1,7 @@
 /* A tensor: a type and a shape over a range of a buffer.
  *
  * It never changes, except that the job which writes a pending tensor sets its type and shape, and then
- * `known`. While a model is planned, a tensor with no buffer stands for a value of the graph. */
+ * `known`. A symbol is a tensor with no buffer, which stands for a value while ops are recorded. */
 #ifndef SN_MEMORY_TENSOR_H
 #define SN_MEMORY_TENSOR_H
 
@@ -9,6 +9,12 @@
 #include "memory/shape.h"
 
 #include <sennet/tensor.h>
+
+/* Answers for a tensor that does not hold its own elements: a symbol, or a weight that is kept elsewhere. */
+typedef struct sn__keeper {
+  const void *(*elements)(struct sn__keeper *keeper, const sn_tensor *tensor); /* for sn__constant_data */
+  void (*shape_was_read)(struct sn__keeper *keeper, const sn_tensor *tensor);  /* may be NULL */
+} sn__keeper;
 
 struct sn_tensor {
   _Atomic bool known;
@@ -19,7 +25,8 @@ struct sn_tensor {
   size_t offset; /* in bytes */
   int64_t count;
   sn_shape shape;
-  int value;              /* its number in the graph, if it has no buffer */
+  sn__keeper *keeper;     /* NULL for nearly all that the host sees */
+  int value;              /* a symbol's number in its graph */
   _Atomic int references; /* last, away from the fields that running threads read */
 };
 
@@ -63,6 +70,9 @@ static inline size_t sn__tensor_bytes(const sn_tensor *tensor) {
 static inline void *sn__tensor_data(const sn_tensor *tensor) {
   return tensor->buffer->data + tensor->offset;
 }
+
+/* The elements of a tensor that the caller may read, made dense if need be. NULL without memory. */
+const void *sn__tensor_read(sn_tensor *tensor);
 
 /* The elements of a finished constant, and NULL for any other tensor, or for none. */
 const void *sn__constant_data(sn_tensor *tensor);

@@ -1,9 +1,4 @@
 #include "model/graph.h"
-#include "kernels/dispatch/cast.h"
-
-/* A result past this size, and much larger than its inputs, is cheaper to compute in each run than to keep.
- */
-enum { LARGEST_FOLDED_ELEMENTS = 1 << 22 };
 
 static sn__value *value_of(const sn__graph *graph, const sn_tensor *x) {
   return x && !x->buffer ? &graph->values[x->value] : NULL;
@@ -21,6 +16,7 @@ sn_tensor *sn__graph_value(sn__graph *graph, sn_dtype dtype, const sn_shape *sha
   if (!x) return NULL;
   graph->values[graph->value_count] = (sn__value){0};
   x->value = (int)graph->value_count++;
+  if (graph->has_open_sizes) x->keeper = &graph->keeper;
   return x;
 }
 
@@ -38,58 +34,53 @@ static bool list_node(sn__graph *graph, sn__node *node) {
   return true;
 }
 
-static bool should_fold(const sn__op *op, sn_tensor *const *inputs) {
-  int64_t read = 0;
-  for (int i = 0; i < op->input_count; i++) {
-    if (inputs[i] && !inputs[i]->buffer) return false;
-    if (inputs[i]) read += inputs[i]->count;
+bool sn__graph_add_node(sn__graph *graph, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
+  for (int i = 0; i < op->output_count; i++) {
+    if (!outputs[i])
+      outputs[i] = sn__graph_value(graph, op->out[i].given, op->planned ? &op->out[i].shape : NULL);
+    if (!outputs[i]) return false;
   }
-  if (op->cls->flags & SN__OP_UNFOLDED) return false;
-  return op->planned && op->out[0].count <= LARGEST_FOLDED_ELEMENTS + 4 * read;
-}
-
-static bool fold(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
-  sn__evaluate(scope, op, inputs, outputs);
-  for (int i = 0; i < op->output_count; i++)
-    if (outputs[i]) outputs[i] = sn__scope_adopt(scope, outputs[i]);
-  sn_tensor *first = scope->failure ? NULL : outputs[0];
-  if (first && first->dtype == SN_F32 && op->view_offset < 0)
-    first->buffer->fits = sn__half_that_fits(sn__tensor_data(first), first->count);
-  return !scope->failure;
-}
-
-static bool record(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
-  sn__graph *graph = SN__CONTAINER(scope, sn__graph, scope);
-  if (should_fold(op, inputs)) return fold(scope, op, inputs, outputs);
-  for (int i = 0; i < op->output_count; i++)
-    if (!(outputs[i] = sn__graph_value(graph, op->out[i].given, op->planned ? &op->out[i].shape : NULL)))
-      return false;
-  sn__node *node = sn__calloc(
-      heap_of(graph), 1, sizeof *node + (size_t)(op->input_count + op->output_count) * sizeof(sn_tensor *));
+  const size_t operand_count = (size_t)op->input_count + (size_t)op->output_count;
+  sn__node *node = sn__alloc(heap_of(graph), sizeof *node + operand_count * sizeof(sn_tensor *));
   if (!node || !list_node(graph, node)) {
     sn__free(node);
-    return sn__scope_fail(scope, &sn__out_of_memory) != NULL;
+    return sn__scope_lacks_memory(&graph->scope);
   }
-  node->op = sn__op_retain(op);
-  node->in = (sn_tensor **)(void *)(node + 1);
+  *node = (sn__node){.op = sn__op_retain(op), .in = (sn_tensor **)(void *)(node + 1)};
   node->out = node->in + op->input_count;
+  bool is_open = false;
   for (int i = 0; i < op->input_count; i++) {
-    sn__value *value = value_of(graph, node->in[i] = inputs[i]);
-    if (value) value->uses++;
+    node->in[i] = inputs[i];
+    sn__value *value = value_of(graph, inputs[i]);
+    if (!value) continue;
+    value->uses++;
+    is_open |= value->is_open || value->example;
   }
-  for (int i = 0; i < op->output_count; i++) value_of(graph, node->out[i] = outputs[i])->producer = node;
+  for (int i = 0; i < op->output_count; i++) {
+    node->out[i] = outputs[i];
+    value_of(graph, outputs[i])->producer = node;
+    value_of(graph, outputs[i])->is_open = is_open;
+  }
   return true;
 }
 
-void sn__graph_open(sn__graph *graph, sn_runtime *runtime) {
-  *graph = (sn__graph){.recorder = {record}};
-  sn__scope_open(&graph->scope, runtime);
-  graph->scope.recorder = &graph->recorder;
+void sn__graph_open(sn__graph *graph, sn__weights *weights) {
+  *graph = (sn__graph){.weights = weights};
+  sn__scope_open(&graph->scope, weights->runtime);
+  sn__graph_listen(graph);
+}
+
+sn__failure *sn__graph_failure(sn__graph *graph) {
+  if (graph->weights->failure) sn__scope_fail(&graph->scope, graph->weights->failure);
+  graph->weights->failure = NULL;
+  return graph->scope.failure;
 }
 
 sn__failure *sn__graph_close(sn__graph *graph) {
   for (size_t i = 0; i < graph->node_count; i++) free_node(graph->nodes[i]);
+  for (size_t i = graph->next_unseen; i < graph->unseen_count; i++) free_node(graph->unseen[i]);
   sn__free(graph->nodes);
+  sn__free(graph->unseen);
   sn__free(graph->values);
   return sn__scope_close(&graph->scope);
 }
@@ -97,7 +88,7 @@ sn__failure *sn__graph_close(sn__graph *graph) {
 static bool is_unused(const sn__graph *graph, const sn__node *node) {
   for (int i = 0; i < node->op->output_count; i++)
     if (value_of(graph, node->out[i])->uses > 0) return false;
-  return !node->dead;
+  return !node->dead && !(node->op->cls->flags & SN__OP_IS_KEPT);
 }
 
 /* Drops a node if nothing uses it, and then whatever only it used. */
@@ -115,6 +106,10 @@ static void prune(sn__graph *graph, sn__node *node) {
       due = value->producer;
     }
   }
+}
+
+void sn__graph_prune(sn__graph *graph, size_t first) {
+  for (size_t i = graph->node_count; i-- > first;) prune(graph, graph->nodes[i]);
 }
 
 static void sweep(sn__graph *graph) {
@@ -136,7 +131,7 @@ void sn__graph_set_outputs(sn__graph *graph, sn_tensor **outputs, int count) {
   graph->output_count = count;
   for (int i = 0; i < count; i++)
     if (value_of(graph, outputs[i])) value_of(graph, outputs[i])->uses++;
-  for (size_t i = graph->node_count; i-- > 0;) prune(graph, graph->nodes[i]);
+  sn__graph_prune(graph, 0);
   sweep(graph);
 }
 
@@ -167,28 +162,56 @@ static void rewrite_node(sn__graph *graph, sn__node *node, void (*rewrite)(sn__g
     sn__failure_release(scope->failure);
     scope->failure = NULL;
   }
-  for (size_t i = graph->node_count; i-- > first_new;) prune(graph, graph->nodes[i]);
+  for (size_t i = first_new; i < graph->node_count; i++) graph->nodes[i]->awaits_sizes = node->awaits_sizes;
+  sn__graph_prune(graph, first_new);
   prune(graph, node);
 }
 
-void sn__graph_rewrite(sn__graph *graph, void (*rewrite)(sn__graph *graph, sn__node *node)) {
-  sn__node **nodes = graph->nodes;
-  size_t count = graph->node_count;
+static bool is_open_to_passes(const sn__graph *graph, const sn__node *node) {
+  return !node->dead && node->op->output_count > 0 && !(node->awaits_sizes && graph->has_open_sizes);
+}
+
+static bool is_shown(const sn__graph *graph, const sn__node *node, sn__sight sight) {
+  if (!is_open_to_passes(graph, node) || (sight == SN__SEES_AWAITING && !node->awaits_sizes)) return false;
+  return node->op->planned || (sight == SN__SEES_MOVES_TOO && node->only_moves);
+}
+
+static void begin_pass(sn__graph *graph) {
+  graph->unseen = graph->nodes;
+  graph->unseen_count = graph->node_count;
   graph->nodes = NULL;
   graph->node_count = 0;
   for (size_t i = 0; i < graph->value_count; i++) graph->values[i].note = NULL;
-  for (size_t i = 0; i < count; i++) {
-    sn__node *node = nodes[i];
-    if (!graph->scope.failure && !node->dead) {
-      follow_replacements(graph, node->in, node->op->input_count);
-      if (node->op->planned) rewrite_node(graph, node, rewrite);
-    }
-    if (!list_node(graph, node)) free_node(node);
-  }
-  sn__free(nodes);
-  if (graph->scope.failure) return;
+}
+
+static void end_pass(sn__graph *graph) {
+  sn__free(graph->unseen);
+  graph->unseen = NULL;
+  graph->unseen_count = 0;
+  graph->next_unseen = 0;
   follow_replacements(graph, graph->outputs, graph->output_count);
   sweep(graph);
+}
+
+bool sn__graph_rewrite_some(sn__graph *graph, void (*rewrite)(sn__graph *graph, sn__node *node),
+                            sn__sight sight, int *budget) {
+  if (!graph->unseen) begin_pass(graph);
+  for (; graph->next_unseen < graph->unseen_count; graph->next_unseen++) {
+    if (graph->scope.failure || *budget <= 0) return graph->scope.failure;
+    sn__node *node = graph->unseen[graph->next_unseen];
+    const size_t before = graph->node_count;
+    if (!node->dead) follow_replacements(graph, node->in, node->op->input_count);
+    if (is_shown(graph, node, sight)) rewrite_node(graph, node, rewrite);
+    *budget -= 1 + SN__PLANNING_COST * (int)(graph->node_count - before);
+    if (!list_node(graph, node)) return true;
+  }
+  if (!graph->scope.failure) end_pass(graph);
+  return true;
+}
+
+void sn__graph_rewrite(sn__graph *graph, void (*rewrite)(sn__graph *graph, sn__node *node)) {
+  for (int budget = INT32_MAX; !sn__graph_rewrite_some(graph, rewrite, SN__SEES_PLANNED, &budget);)
+    budget = INT32_MAX;
 }
 
 sn_tensor *sn__graph_resubmit(sn__graph *graph, const sn__node *node, const void *params,
@@ -212,13 +235,20 @@ void sn__graph_replan(sn__graph *graph, sn__node *node) {
   }
   if (!sn__op_plan(op)) sn__scope_fail(&graph->scope, sn__failure_retain(op->failure));
   op->pitch = old->pitch;
+  if (old->view_offset >= 0) op->view_offset = old->view_offset;
   node->op = op;
   sn__op_release(old);
 }
 
+sn__op *sn__graph_own_op(sn__graph *graph, sn__node *node) {
+  if (node->op->references > 1) sn__graph_replan(graph, node);
+  return graph->scope.failure ? NULL : node->op;
+}
+
 sn__node *sn__producer(const sn__graph *graph, const sn_tensor *x, const sn__op_class *cls) {
   sn__node *node = value_of(graph, x) ? value_of(graph, x)->producer : NULL;
-  return node && !node->dead && node->op->planned && (!cls || node->op->cls == cls) ? node : NULL;
+  return node && is_open_to_passes(graph, node) && node->op->planned && (!cls || node->op->cls == cls) ? node
+                                                                                                       : NULL;
 }
 
 sn__node *sn__sole_producer(const sn__graph *graph, const sn_tensor *x, const sn__op_class *cls) {

@@ -1,14 +1,14 @@
-/* A model: a document that never changes once it has loaded, and a cache of plans behind a lock. */
+/* A model: a document that never changes once it has loaded, its weights, and what is compiled from them.
+ *
+ *   document -> part -> program (once, with open sizes) -> binding (for each set of shapes) -> jobs
+ *
+ * A run that finds its binding takes only the cache lock, for a moment. Compiling and binding hold the
+ * building lock for a turn at a time. */
 #ifndef SN_MODEL_MODEL_H
 #define SN_MODEL_MODEL_H
 
-#include "model/plan.h"
-
-/* One graph's plans, most recently used first. */
-typedef struct sn__plan_cache {
-  sn__plan **plans;
-  size_t count;
-} sn__plan_cache;
+#include "model/part.h"
+#include "model/weights.h"
 
 struct sn_model {
   _Atomic int references;
@@ -17,15 +17,26 @@ struct sn_model {
   sn_runtime *runtime;
   sn_tensor *ready; /* what the job that loads it writes, and each run reads; NULL if it loaded at once */
   uint32_t skipped_passes;
-  size_t max_plans;
+  size_t max_bindings; /* for each part */
   bool allow_unsupported;
   sn__onnx_document document;
-  uv_mutex_t lock;
-  sn__plan_cache *caches; /* one for each of the document's graphs */
+  sn__evictor evictor;
+  _Atomic(sn__part *) parts;
+  uv_mutex_t cache_lock;
+
+  uv_mutex_t building_lock; /* guards the rest */
+  sn__weights weights;
+  uint64_t serials;
+  int bindings_since_sweep;
 };
 
-/* Runs one of the model's graphs in a nursery, through its plan for these inputs. */
-bool sn__model_call(sn_scope *scope, sn_model *model, const sn__graph_call *call, sn_tensor **outputs);
+/* model.c */
+
+/* A model with an empty document, or NULL. */
+sn_model *sn__model_new(sn_runtime *runtime, const sn_model_options *options, sn_error *error);
+
+/* Says that the document is whole. */
+void sn__model_publish(sn_model *model);
 
 /* Everything that the model needs and Sennet lacks, as one failure; or NULL. */
 sn__failure *sn__model_lacks(sn_model *model);

@@ -1,5 +1,6 @@
-/* Runs models. To the host a run is one deferred op. Its job finds or makes the plan, and submits the steps
- * as its children. */
+/* Runs models. To the host a run is one deferred op. Its job calls the part of the main graph that is behind
+ * the outputs, whose steps become its children. */
+#include "model/call.h"
 #include "model/model.h"
 
 #include <stdio.h>
@@ -30,62 +31,6 @@ static bool check_input(sn_scope *scope, const sn_port *port, const sn_tensor *x
   return !scope->failure;
 }
 
-/* Puts a plan first, over the entry at `index`. */
-static sn__plan *move_to_front(sn__plan_cache *cache, size_t index, sn__plan *plan) {
-  memmove(cache->plans + 1, cache->plans, index * sizeof plan);
-  return cache->plans[0] = plan;
-}
-
-static sn__plan *find_cached(sn__plan_cache *cache, const sn__graph_call *call) {
-  for (size_t i = 0; i < cache->count; i++)
-    if (sn__plan_fits(cache->plans[i], call))
-      return sn__plan_retain(move_to_front(cache, i, cache->plans[i]));
-  return NULL;
-}
-
-/* Two threads may have planned the same shapes, since neither waits. Both then use the first plan, so that
- * its weights are packed once. */
-static sn__plan *keep(sn_model *model, sn__plan_cache *cache, const sn__graph_call *call, sn__plan *plan) {
-  sn__plan *dropped = NULL;
-  sn__lock(&model->lock);
-  sn__plan *kept = find_cached(cache, call);
-  if (kept) {
-    dropped = plan;
-  } else {
-    kept = plan;
-    if (cache->count == model->max_plans) dropped = cache->plans[--cache->count];
-    if (sn__grow(sn__runtime_heap(model->runtime), &cache->plans, cache->count, sizeof plan))
-      move_to_front(cache, cache->count++, sn__plan_retain(plan));
-  }
-  sn__unlock(&model->lock);
-  sn__plan_release(dropped);
-  return kept;
-}
-
-static sn__plan *plan_for(sn_scope *scope, sn_model *model, const sn__graph_call *call) {
-  const sn__onnx_graph *graph = call->graph;
-  sn__plan_cache *cache = &model->caches[graph->index];
-  sn__lock(&model->lock);
-  sn__plan *plan = find_cached(cache, call);
-  sn__plan *sibling = !plan && cache->count > 0 ? sn__plan_retain(cache->plans[0]) : NULL;
-  sn__unlock(&model->lock);
-  if (plan) return plan;
-
-  bool is_main = graph == model->document.main, fits = true;
-  for (int i = 0; is_main && fits && i < graph->input_count; i++)
-    fits = check_input(scope, &graph->input_ports[i], call->inputs[i]);
-  if (fits) plan = sn__plan_new(scope, call, &(sn__plan_settings){model->skipped_passes, !is_main, sibling});
-  sn__plan_release(sibling);
-  return plan ? keep(model, cache, call, plan) : NULL;
-}
-
-bool sn__model_call(sn_scope *scope, sn_model *model, const sn__graph_call *call, sn_tensor **outputs) {
-  sn__plan *plan = plan_for(scope, model, call);
-  bool submitted = plan && sn__plan_submit(plan, scope, call, outputs);
-  sn__plan_release(plan);
-  return submitted;
-}
-
 /* The host can make these checks once the model has loaded. The job makes them in any case. */
 static bool check_call(sn_scope *scope, sn_model *model, size_t input_count, size_t output_count,
                        bool outputs_are_named) {
@@ -105,49 +50,150 @@ static bool check_call(sn_scope *scope, sn_model *model, size_t input_count, siz
 typedef struct run_params {
   sn_model *model;
   uint64_t random_key[2];
-  int name_count;      /* -1 for all of the outputs, in order */
-  char output_names[]; /* one after another */
+  int name_count;   /* -1 for all of the outputs, in order */
+  int weight_count; /* the last of the inputs stand in for weights */
+  char names[];     /* one after another: the outputs', and then those weights' */
 } run_params;
 
-static int *find_outputs(sn_scope *scope, const sn_model *model, const char *names, int count) {
-  int *wanted = sn__calloc(sn__runtime_heap(scope->runtime), (size_t)count, sizeof *wanted);
-  if (!wanted) sn__scope_fail(scope, &sn__out_of_memory);
-  for (int i = 0; wanted && i < count && !scope->failure; i++, names += strlen(names) + 1)
-    if ((wanted[i] = sn_model_find_output(model, names)) < 0)
-      sn__scope_reject(scope, SN_ERROR_ARGUMENT, "the model has no output called \"%s\"", names);
-  return wanted;
+typedef struct run_state {
+  sn__call call;
+  sn__part *part;
+  sn_tensor *random_key;
+} run_state;
+
+static const char *next_name(const char *name) {
+  return name + strlen(name) + 1;
+}
+
+/* Names tend to come in the model's order, so the search starts after the last one that was found. */
+static int find_output(const sn__onnx_graph *graph, const char *name, int *port) {
+  for (int tried = 0; tried < graph->output_count; tried++) {
+    *port = (*port + 1) % graph->output_count;
+    if (strcmp(graph->outputs[*port].text, name) == 0) return graph->outputs[*port].value;
+  }
+  for (const sn__onnx_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+    for (int i = 0; i < node->output_count; i++)
+      if (strcmp(node->outputs[i].text, name) == 0) return node->outputs[i].value;
+  return -1;
+}
+
+static int find_weight(sn_scope *scope, const sn__onnx_graph *graph, const char *name,
+                       const sn_tensor *given) {
+  for (int i = graph->constant_count - 1; i >= 0; i--) {
+    const sn__onnx_constant *constant = &graph->constants[i];
+    if (!constant->port || strcmp(constant->name.text, name) != 0) continue;
+    check_input(scope, constant->port, given);
+    return constant->name.value;
+  }
+  sn__scope_reject(scope, SN_ERROR_ARGUMENT, "the model has no weight called \"%s\" that is also an input",
+                   name);
+  return -1;
+}
+
+/* `values` has room for the inputs, the random key and the outputs. */
+static sn__part_key key_for(sn_scope *scope, const run_params *params, sn_tensor *const *inputs,
+                            int *values) {
+  const sn__onnx_graph *graph = params->model->document.main;
+  sn__part_key key = {.graph = graph,
+                      .output_count = params->name_count < 0 ? graph->output_count : params->name_count};
+  int *outputs = values + graph->input_count + params->weight_count + 1, port = -1;
+  const char *name = params->names;
+  for (int i = 0; i < key.output_count && params->name_count < 0; i++) outputs[i] = graph->outputs[i].value;
+  for (int i = 0; i < params->name_count; i++, name = next_name(name)) {
+    outputs[i] = find_output(graph, name, &port);
+    if (outputs[i] < 0)
+      sn__scope_reject(scope, SN_ERROR_ARGUMENT, "the model has no output called \"%s\"", name);
+  }
+  for (; key.input_count < graph->input_count; key.input_count++) {
+    values[key.input_count] = graph->inputs[key.input_count].value;
+    check_input(scope, &graph->input_ports[key.input_count], inputs[key.input_count]);
+  }
+  for (int i = 0; i < params->weight_count; i++, key.input_count++, name = next_name(name))
+    values[key.input_count] = find_weight(scope, graph, name, inputs[key.input_count]);
+  if (graph->random) values[key.input_count++] = sn__random_key_value(graph);
+  key.inputs = values;
+  key.outputs = outputs;
+  return key;
+}
+
+static bool find_part(run_state *state, sn_scope *scope, const run_params *params, sn_tensor *const *inputs) {
+  const sn__onnx_graph *graph = params->model->document.main;
+  const size_t count = (size_t)(graph->input_count + params->weight_count + 1) +
+                       (size_t)sn__max(graph->output_count, params->name_count);
+  int *values = sn__calloc(sn__runtime_heap(scope->runtime), count, sizeof *values);
+  if (!values) return sn__scope_lacks_memory(scope);
+  const sn__part_key key = key_for(scope, params, inputs, values);
+  if (graph->random)
+    state->random_key = sn_tensor_retain(sn_upload(scope, SN_U64, SN_SHAPE(2), params->random_key));
+  if (!scope->failure) state->part = sn__part_for(params->model, &key);
+  sn__free(values);
+  return state->part || sn__scope_lacks_memory(scope);
+}
+
+static void end_run(sn__op *op) {
+  run_state *state = op->state;
+  sn__call_end(&state->call);
+  sn_tensor_release(state->random_key);
+  state->random_key = NULL;
+}
+
+/* One turn of a run, or with no outputs, of preparing for one. */
+static bool call_model(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, int input_count,
+                       sn_tensor **outputs) {
+  run_state *state = op->state;
+  sn__tensor_list all;
+  if (!state->part && !find_part(state, scope, op->params, inputs)) return false;
+  if (!sn__list_open(&all, scope, (size_t)input_count + 1)) return false;
+  for (int i = 0; i < input_count; i++) all.items[i] = inputs[i];
+  all.items[input_count] = state->random_key;
+  op->wants_turn = !sn__call_part(&state->call, scope, state->part, all.items, outputs);
+  if (!op->wants_turn) end_run(op);
+  sn__list_close(&all);
+  return !scope->failure;
 }
 
 /* Input 0 is the model's `ready` tensor, if it has one. */
 static bool expand_run(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, sn_tensor **outputs) {
   const run_params *params = op->params;
-  sn_model *model = params->model;
-  bool named = params->name_count >= 0;
-  if (!check_call(scope, model, (size_t)op->input_count - 1, (size_t)op->output_count, named)) return false;
-  int *wanted = named ? find_outputs(scope, model, params->output_names, op->output_count) : NULL;
-  sn__graph_call call = {model->document.main, inputs + 1, NULL, wanted, op->output_count};
-  if (call.graph->random) call.random_key = sn_upload(scope, SN_U64, SN_SHAPE(2), params->random_key);
-  bool submitted = !scope->failure && sn__model_call(scope, model, &call, outputs);
-  sn__free(wanted);
-  return submitted;
+  const int input_count = op->input_count - 1;
+  return check_call(scope, params->model, (size_t)(input_count - params->weight_count),
+                    (size_t)op->output_count, params->name_count >= 0) &&
+         call_model(op, scope, inputs + 1, input_count, outputs);
 }
 
 static const sn__op_class run_class = {.name = "model",
                                        .flags = SN__OP_DEFERS,
                                        .optional_inputs = SN__BIT(0),
+                                       .state_size = sizeof(run_state),
                                        .expand = expand_run,
+                                       .dispose = end_run,
                                        .retain = sn__retain_model_in,
                                        .release = sn__release_model_in};
 
-static run_params *make_run_params(sn_scope *scope, sn_model *model, const char *const *names,
-                                   size_t output_count, size_t *size) {
-  *size = sizeof(run_params);
-  for (size_t i = 0; names && i < output_count; i++) *size += (names[i] ? strlen(names[i]) : 0) + 1;
+typedef struct name_list {
+  const char *const *names;
+  size_t count;
+} name_list;
+
+/* Returns the size of the names, and copies them if there is a place. */
+static size_t copy_names(char *to, name_list list) {
+  size_t size = 0;
+  for (size_t i = 0; list.names && i < list.count; i++) {
+    const char *name = list.names[i] ? list.names[i] : "";
+    if (to) memcpy(to + size, name, strlen(name) + 1);
+    size += strlen(name) + 1;
+  }
+  return size;
+}
+
+static run_params *make_run_params(sn_scope *scope, sn_model *model, name_list outputs, name_list weights,
+                                   size_t *size) {
+  *size = sizeof(run_params) + copy_names(NULL, outputs) + copy_names(NULL, weights);
   run_params *params = sn__alloc(sn__runtime_heap(scope->runtime), *size);
   if (!params) return NULL;
-  *params = (run_params){model, .name_count = names ? (int)output_count : -1};
-  char *to = params->output_names;
-  for (size_t i = 0; names && i < output_count; i++) to = stpcpy(to, names[i] ? names[i] : "") + 1;
+  *params = (run_params){model, .name_count = outputs.names ? (int)outputs.count : -1,
+                         .weight_count = (int)weights.count};
+  copy_names(params->names + copy_names(params->names, outputs), weights);
   return params;
 }
 
@@ -157,26 +203,28 @@ static bool check_model(sn_scope *scope, const sn_model *model) {
   return !scope->failure;
 }
 
-/* `tensors` has the model's `ready` tensor, its inputs, and then the destinations. */
+/* `tensors` has the model's `ready` tensor, its inputs, the weights that are given, and the destinations. */
 static bool submit_run(sn_scope *scope, sn_model *model, sn_tensor **tensors, size_t input_count,
                        size_t output_count, const sn_run_options *settings) {
-  sn_tensor **outputs = tensors + 1 + input_count;
-  for (size_t i = 0; i < input_count; i++)
-    if (!tensors[1 + i])
-      return sn__scope_reject(scope, SN_ERROR_ARGUMENT, "the model's input %zu is NULL", i) != NULL;
+  const size_t operand_count = 1 + input_count + settings->weight_count;
+  sn_tensor **outputs = tensors + operand_count;
+  for (size_t i = 1; i < operand_count; i++)
+    if (!tensors[i]) sn__scope_reject(scope, SN_ERROR_ARGUMENT, "the model's input %zu is NULL", i - 1);
+  if (scope->failure) return false;
   for (size_t i = 0; i < output_count; i++)
     if (outputs[i] && !sn__scope_may_use(scope, outputs[i], SN_WRITE, "model", "a destination")) return false;
   if (sn_model_get_info(model) &&
       !check_call(scope, model, input_count, output_count, settings->output_names))
     return false;
   size_t size;
-  run_params *params = make_run_params(scope, model, settings->output_names, output_count, &size);
-  if (!params) return sn__scope_fail(scope, &sn__out_of_memory) != NULL;
+  run_params *params = make_run_params(scope, model, (name_list){settings->output_names, output_count},
+                                       (name_list){settings->weight_names, settings->weight_count}, &size);
+  if (!params) return sn__scope_lacks_memory(scope);
   params->random_key[0] = settings->seed;
   params->random_key[1] =
       settings->seed ? 0 : atomic_fetch_add_explicit(&model->runs, 1, memory_order_relaxed);
-  bool submitted = sn__dispatch(scope, &run_class, params, size, tensors, (int)input_count + 1, outputs,
-                                (int)output_count);
+  bool submitted =
+      sn__dispatch(scope, &run_class, params, size, tensors, (int)operand_count, outputs, (int)output_count);
   sn__free(params);
   return submitted;
 }
@@ -186,36 +234,44 @@ static sn_tensor *awaited_load(const sn_model *model) {
   return sn_model_get_info(model) ? NULL : model->ready;
 }
 
+static bool is_list(const void *list, size_t count) {
+  return (list || count == 0) && count <= SN__MAX_OPERANDS;
+}
+
+static bool read_run_options(sn_scope *scope, sn_run_options *settings, const sn_run_options *options) {
+  if (!sn__scope_options(scope, "model", settings, sizeof *settings, options)) return false;
+  if (!is_list((const void *)settings->weight_names, settings->weight_count) ||
+      !is_list((const void *)settings->weights, settings->weight_count))
+    sn__scope_reject(scope, SN_ERROR_ARGUMENT, "the list of weights or of their names is NULL, or too long");
+  return !scope->failure;
+}
+
 sn_status sn_model_run(sn_scope *scope, sn_model *model, sn_tensor *const *inputs, size_t input_count,
                        sn_tensor **outputs, size_t output_count, const sn_run_options *options) {
+  if (!is_list((const void *)inputs, input_count) || !is_list((const void *)outputs, output_count))
+    sn__scope_reject(scope, SN_ERROR_ARGUMENT,
+                     "the list of the model's inputs or outputs is NULL, or too long");
   sn_scope *base = sn__scope_usable(scope);
   sn_run_options settings;
   sn__tensor_list list;
-  bool has_lists = (inputs || !input_count) && (outputs || !output_count) &&
-                   input_count <= SN__MAX_OPERANDS && output_count <= SN__MAX_OPERANDS;
-  if (!has_lists)
-    sn__scope_reject(scope, SN_ERROR_ARGUMENT,
-                     "the list of the model's inputs or outputs is NULL, or too long");
-  bool opened = has_lists && base && check_model(base, model) &&
-                sn__scope_options(base, "model", &settings, sizeof settings, options) &&
-                sn__list_open(&list, base, 1 + input_count + output_count);
+  const bool opened = base && check_model(base, model) && read_run_options(base, &settings, options) &&
+                      sn__list_open(&list, base, 1 + input_count + settings.weight_count + output_count);
+  sn_tensor **results = opened ? list.items + 1 + input_count + settings.weight_count : NULL;
   bool submitted = false;
   if (opened) {
     list.items[0] = awaited_load(model);
     for (size_t i = 0; i < input_count; i++) list.items[1 + i] = inputs[i];
-    for (size_t i = 0; i < output_count; i++)
-      list.items[1 + input_count + i] = i == 0 && scope->into ? scope->into
-                                        : settings.into       ? settings.into[i]
-                                                              : NULL;
+    for (size_t i = 0; i < settings.weight_count; i++) list.items[1 + input_count + i] = settings.weights[i];
+    for (size_t i = 0; settings.into && i < output_count; i++) results[i] = settings.into[i];
+    if (scope->into && output_count > 0) results[0] = scope->into;
     submitted = submit_run(base, model, list.items, input_count, output_count, &settings);
   }
-  for (size_t i = 0; outputs && i < output_count; i++)
-    outputs[i] = submitted ? list.items[1 + input_count + i] : NULL;
+  for (size_t i = 0; outputs && i < output_count; i++) outputs[i] = submitted ? results[i] : NULL;
   if (opened) sn__list_close(&list);
   return sn_scope_status(scope, NULL);
 }
 
-/* A stand-in for an input, of the given shape or else the declared one. */
+/* A symbol for an input, of the given shape or else the declared one. */
 static sn_tensor *example_input(sn_scope *scope, const sn_port *port, const sn_shape *given) {
   sn_shape shape = given ? *given : port->shape;
   for (int axis = 0; !given && axis < shape.rank; axis++)
@@ -237,23 +293,18 @@ static bool expand_prepare(sn__op *op, sn_scope *scope, sn_tensor *const *inputs
   if (!check_call(scope, model, count, 0, true) || !sn__list_open(&examples, scope, count)) return false;
   for (size_t i = 0; i < count; i++)
     examples.items[i] = example_input(scope, sn_model_input(model, i), shapes ? &shapes[i] : NULL);
-  bool named = params->name_count >= 0;
-  int *wanted = named ? find_outputs(scope, model, params->output_names, params->name_count) : NULL;
-  sn__graph_call call = {model->document.main, examples.items, NULL, wanted,
-                         named ? params->name_count : model->document.main->output_count};
-  sn__plan *plan = scope->failure ? NULL : plan_for(scope, model, &call);
-  bool warmed = plan && sn__plan_warm(plan, scope);
-  sn__plan_release(plan);
-  sn__free(wanted);
+  const bool done = !scope->failure && call_model(op, scope, examples.items, (int)count, NULL);
   sn__list_close(&examples);
-  return warmed;
+  return done;
 }
 
 sn_status sn_model_prepare(sn_scope *scope, sn_model *model, const sn_shape *shapes, size_t shape_count,
                            const sn_prepare_options *options) {
   static const sn__op_class prepare_class = {.name = "prepare",
                                              .flags = SN__OP_DEFERS,
-                                             .optional_inputs = 3,
+                                             .optional_inputs = SN__BIT(0) | SN__BIT(1),
+                                             .state_size = sizeof(run_state),
+                                             .dispose = end_run,
                                              .value_inputs = SN__BIT(1),
                                              .expand = expand_prepare,
                                              .retain = sn__retain_model_in,
@@ -268,7 +319,8 @@ sn_status sn_model_prepare(sn_scope *scope, sn_model *model, const sn_shape *sha
     return SN_ERROR_ARGUMENT;
   }
   size_t size;
-  run_params *params = make_run_params(base, model, settings.output_names, settings.output_count, &size);
+  run_params *params = make_run_params(base, model, (name_list){settings.output_names, settings.output_count},
+                                       (name_list){0}, &size);
   if (!params) sn__scope_fail(base, &sn__out_of_memory);
   sn_tensor *copy =
       shapes ? sn_constant(base, SN_U8, SN_SHAPE((int64_t)(shape_count * sizeof *shapes)), shapes) : NULL;

@@ -148,6 +148,12 @@ sn_status sn_fence_wait(sn_fence *fence, uint64_t timeout_ns) {
   return waited == SN_OK ? sn_fence_poll(fence) : waited;
 }
 
+sn_status sn_fence_help(sn_fence *fence, uint64_t timeout_ns) {
+  if (!fence || !fence->pool) return sn_fence_poll(fence);
+  const sn_status waited = sn__pool_help(fence->pool, &fence->signal, fence->group, timeout_ns);
+  return waited == SN_OK ? sn_fence_poll(fence) : waited;
+}
+
 const char *sn_fence_message(const sn_fence *fence) {
   if (!fence) return bad_argument.message;
   sn_status status = sn_fence_poll(fence);

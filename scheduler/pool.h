@@ -201,6 +201,9 @@ bool sn__spin(sn__pool *pool, const sn__runner *runner, struct sn__lull *lull, u
  * SN_ERROR_WOULD_BLOCK. `awaited` is the group behind the signal, or NULL. */
 sn_status sn__pool_wait(sn__pool *pool, sn__signal *signal, const sn__group *awaited, uint64_t timeout_ns);
 
+/* The same, but a wait for a signal lends the thread even if it has a time-out. */
+sn_status sn__pool_help(sn__pool *pool, sn__signal *signal, const sn__group *awaited, uint64_t timeout_ns);
+
 sn_status sn__pool_drive(sn__pool *pool, uint64_t budget_ns);
 
 #endif

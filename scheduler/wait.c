@@ -64,15 +64,15 @@ static bool wait_is_over(sn__pool *pool, const sn__signal *signal) {
   return signal ? sn__signal_is_set(signal) : sn__pool_is_idle(pool);
 }
 
-sn_status sn__pool_wait(sn__pool *pool, sn__signal *signal, const sn__group *awaited, uint64_t timeout_ns) {
+static sn_status wait_or_help(sn__pool *pool, sn__signal *signal, const sn__group *awaited,
+                              uint64_t timeout_ns, bool helps) {
   if (signal && sn__signal_is_set(signal)) return SN_OK;
   if (signal && timeout_ns == 0) return SN_PENDING;
   if (sn__this_thread.inside_job && timeout_ns != 0) return SN_ERROR_WOULD_BLOCK;
   sn__runner runner = {.deadline_ns = deadline_after(timeout_ns), .signal = signal, .awaited = awaited};
   if (!signal) atomic_fetch_add(&pool->idle_waiters, 1);
   sn__pool_lock(pool);
-  if (signal && timeout_ns == SN_FOREVER && pool->helpers < pool->worker_count)
-    lend_thread(pool, &runner, SN__HELPER);
+  if (signal && helps && pool->helpers < pool->worker_count) lend_thread(pool, &runner, SN__HELPER);
   bool is_over;
   while (!(is_over = wait_is_over(pool, signal)) && !sn__runner_must_stop(&runner)) {
     if (pool->finished.first) {
@@ -87,6 +87,14 @@ sn_status sn__pool_wait(sn__pool *pool, sn__signal *signal, const sn__group *awa
   if (!signal) atomic_fetch_sub(&pool->idle_waiters, 1);
   sn__pool_unlock(pool);
   return is_over ? SN_OK : SN_PENDING;
+}
+
+sn_status sn__pool_wait(sn__pool *pool, sn__signal *signal, const sn__group *awaited, uint64_t timeout_ns) {
+  return wait_or_help(pool, signal, awaited, timeout_ns, timeout_ns == SN_FOREVER);
+}
+
+sn_status sn__pool_help(sn__pool *pool, sn__signal *signal, const sn__group *awaited, uint64_t timeout_ns) {
+  return wait_or_help(pool, signal, awaited, timeout_ns, true);
 }
 
 sn_status sn__pool_drive(sn__pool *pool, uint64_t budget_ns) {

@@ -23,6 +23,10 @@ SN_API sn_status sn_fence_poll(const sn_fence *fence);
  * every wait drives. A job or callback that would have to wait gets SN_ERROR_WOULD_BLOCK. */
 SN_API sn_status sn_fence_wait(sn_fence *fence, uint64_t timeout_ns);
 
+/* As sn_fence_wait, but this thread may run jobs whatever the time-out, and so overrun it by one tile. It is
+ * for a host that blocks, and must look up now and then, as for a signal. Blocks. */
+SN_API sn_status sn_fence_help(sn_fence *fence, uint64_t timeout_ns);
+
 /* Why the fence failed, or "" if it has not. The text lives as long as the fence. */
 SN_API const char *sn_fence_message(const sn_fence *fence);
 

@@ -16,7 +16,8 @@ typedef struct sn_model_options {
   /* The folder that holds the external weights of a model that is loaded from memory. Without it, such a
    * model is refused. A model in a file finds them in its own folder. */
   const char *folder;
-  /* How many plans to keep, one for each set of input shapes. The least recently used goes. 16 by default. */
+  /* For how many sets of input shapes to keep the planned ops. The least recently used goes. 16 by default.
+   */
   size_t max_plans;
   /* Loads a model even if Sennet cannot run it, so that it can be described. Its runs fail. */
   bool allow_unsupported;
@@ -85,13 +86,18 @@ typedef struct sn_run_options {
   /* Makes the random operators repeatable. With 0, each run of a model takes the next stream of a fixed
    * sequence, at submission. */
   uint64_t seed;
-  /* The outputs wanted, one name for each of the run's outputs. Nodes that they do not need are not run. By
-   * default, all of the model's outputs in order. */
+  /* The outputs wanted, one name for each of the run's outputs. A name may also be that of any node's result
+   * in the main graph. Nodes that they do not need are not run. By default, all of the model's outputs in
+   * order. */
   const char *const *output_names;
   /* Existing tensors to write to, one entry for each of the run's outputs, and NULL where a new tensor is
    * wanted. They may also be inputs, as recurrent state is. A run that fails or is cancelled marks them, and
    * later runs that read them fail until they are overwritten. */
   sn_tensor *const *into;
+  /* Values for this run in place of weights that the file also lists as inputs, as it does for a default. */
+  size_t weight_count;
+  const char *const *weight_names;
+  sn_tensor *const *weights;
 } sn_run_options;
 
 /* Runs a model as one more op, at the cost of one job's submission. `inputs` follow the model's order, and
@@ -106,8 +112,8 @@ typedef struct sn_prepare_options {
   size_t output_count;
 } sn_prepare_options;
 
-/* Plans for these input shapes and packs the weights, as jobs in `scope`, so that the first run need not.
- * With NULL it takes the declared shapes, and 1 for each open size. */
+/* Compiles the model, plans for these input shapes and packs the weights, as jobs in `scope`, so that the
+ * first run need not. With NULL it takes the declared shapes, and 1 for each open size. */
 SN_API sn_status sn_model_prepare(sn_scope *scope, sn_model *model, const sn_shape *shapes,
                                   size_t shape_count, const sn_prepare_options *options);
 

@@ -46,7 +46,8 @@ typedef struct sn_runtime_options {
   /* By default, the C library's allocator for small blocks, and huge pages for the others. */
   const sn_allocator *allocator;
   /* "baseline", "avx2", "avx512" or "neon". By default the environment's SENNET_ISA, or else the best that
-   * the CPU has. */
+   * the CPU has. A suffix "-dot" does without dot-product instructions such as VNNI, and "+dot" insists on
+   * them. */
   const char *isa;
   /* Called, in a workerless runtime, when work becomes ready and no thread is driving. It runs inside the
    * call that made the work ready, so it should only signal a thread, and must not call Sennet. */

@@ -100,7 +100,7 @@ void sn__convert(sn__isa isa, void *to, sn_dtype to_type, const void *from, sn_d
   }
 }
 
-static bool survives(const float *values, int64_t count, sn_dtype half) {
+bool sn__fits_half(const float *values, int64_t count, sn_dtype half) {
   sn__isa isa = SN__ISA_AVX2;
   if (!sn__isa_available(isa)) isa = SN__ISA_BASELINE;
   uint16_t narrow[BLOCK];
@@ -116,8 +116,8 @@ static bool survives(const float *values, int64_t count, sn_dtype half) {
 }
 
 sn_dtype sn__half_that_fits(const float *values, int64_t count) {
-  if (survives(values, count, SN_BF16)) return SN_BF16;
-  return survives(values, count, SN_F16) ? SN_F16 : SN_DTYPE_NONE;
+  if (sn__fits_half(values, count, SN_BF16)) return SN_BF16;
+  return sn__fits_half(values, count, SN_F16) ? SN_F16 : SN_DTYPE_NONE;
 }
 
 /* A unit is long enough that no two tiles write to one cache line. */

@@ -12,6 +12,9 @@ extern const sn__op_class sn__copy_class;
 void sn__convert(sn__isa isa, void *to, sn_dtype to_type, const void *from, sn_dtype from_type,
                  int64_t count);
 
+/* Whether a half type holds every one of the values exactly. */
+bool sn__fits_half(const float *values, int64_t count, sn_dtype half);
+
 /* SN_BF16 or SN_F16 if that holds every one of the values exactly, and otherwise SN_DTYPE_NONE. */
 sn_dtype sn__half_that_fits(const float *values, int64_t count);
 

@@ -4,19 +4,12 @@
 
 #include <stdio.h>
 
-/* Below this, handing a job to another thread costs about as much as running it. */
-enum { SMALL_JOB_CYCLES = 16000 };
-
 typedef struct compute_job {
   sn__job job;
   sn__op *op;
   void *workspace;
-  /* One for each input and output. Until the job is prepared, each holds its operand's offset in its buffer.
-   */
-  union place {
-    size_t offset;
-    void *data;
-  } * places;
+  sn__place *places; /* one for each input and output */
+  int64_t *slab_strides;
   sn__access accesses[]; /* one for each operand that is present */
 } compute_job;
 
@@ -27,15 +20,8 @@ static compute_job *compute_job_of(const sn__job *job) {
 static sn__failure *prepare(sn__job *job) {
   compute_job *self = compute_job_of(job);
   const sn__op *op = self->op;
-  const sn__access *access = self->accesses;
-  for (int i = 0; i < op->input_count + op->output_count; i++) {
-    if (op->in[i].dtype == SN_DTYPE_NONE) continue;
-    sn__buffer *buffer = SN__CONTAINER((access++)->resource, sn__buffer, order);
-    sn__failure *failure = sn__buffer_bind(buffer, false);
-    if (failure) return failure;
-    self->places[i].data = buffer->data + self->places[i].offset;
-  }
-  if (op->workspace_bytes == 0) return NULL;
+  sn__failure *failure = sn__place_operands(op, self->accesses, self->places, self->slab_strides);
+  if (failure || op->workspace_bytes == 0) return failure;
   sn__storage *storage = &op->runtime->storage;
   self->workspace = sn__storage_take(storage, (size_t)op->workspace_bytes, false);
   return self->workspace ? NULL : sn__storage_failure(storage, (size_t)op->workspace_bytes);
@@ -77,7 +63,8 @@ static void run(sn__job *job, sn__turn *turn) {
                    .stage = turn->stage,
                    .begin = first_unit(stage, turn->tile),
                    .end = first_unit(stage, turn->end),
-                   .failure = &turn->failure};
+                   .failure = &turn->failure,
+                   .slab_strides = self->slab_strides};
   if (tile.begin >= tile.end) return;
   sn__storage *storage = &op->runtime->storage;
   if (op->scratch_bytes != 0 &&
@@ -140,14 +127,16 @@ bool sn__compute(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tenso
   static const sn__job_type type = {
       .prepare = prepare, .run = run, .tiles = tiles, .describe = describe, .retire = retire};
   int count = op->input_count + op->output_count;
-  compute_job *self = sn__alloc(sn__runtime_heap(scope->runtime),
-                                sizeof *self + (size_t)count * (sizeof(sn__access) + sizeof(union place)));
-  if (!self) return sn__scope_fail(scope, &sn__out_of_memory) != NULL;
+  const size_t operand_bytes = sizeof(sn__access) + sizeof(sn__place) + (op->has_slabs ? sizeof(int64_t) : 0);
+  compute_job *self =
+      sn__alloc(sn__runtime_heap(scope->runtime), sizeof *self + (size_t)count * operand_bytes);
+  if (!self) return sn__scope_lacks_memory(scope);
   self->op = sn__op_retain(op);
   self->workspace = NULL;
-  self->places = (union place *)(void *)&self->accesses[count];
+  self->places = (sn__place *)(void *)&self->accesses[count];
+  self->slab_strides = (int64_t *)(void *)&self->places[count];
   self->job = (sn__job){&type, .accesses = self->accesses,
-                        .flags = op->cycles < SMALL_JOB_CYCLES ? SN__JOB_SMALL : 0};
+                        .flags = op->cycles < SN__SMALL_JOB_CYCLES ? SN__JOB_SMALL : 0};
   if (op->stage_count > 1) self->job.flags |= SN__JOB_STAGED;
   self->job.tiles = has_work(op) ? tiles(&self->job, 0) : (sn__tiles){1, 1};
   for (int i = 0; i < count; i++) {

@@ -1,6 +1,7 @@
 /* Ops whose shapes cannot be known yet. One job holds the op's place on all of its buffers. When the inputs
  * are ready it dispatches the op as its children, and a last child forwards each result to the tensor that
- * the caller was given. Model runs and ONNX's If work this way too. */
+ * the caller was given. Model runs and loops work this way too, and may take
+ * several turns. */
 #include "kernels/dispatch/dispatch.h"
 
 #include <string.h>
@@ -23,10 +24,14 @@ static void describe(const sn__job *job, sn__slice *slice) {
   sn__copy_name(slice->node, sizeof slice->node, op->node);
 }
 
-/* Whether nothing but `result` itself, which the caller holds, refers to a whole buffer of the library's. */
-static bool is_sole_owner(const sn_tensor *result) {
-  const sn__buffer *buffer = result->buffer;
-  return result->references == 1 && buffer->references == 1 && !buffer->constant && !buffer->wrapped;
+/* A result that is neither a constant nor one of the job's own tensors was made in this nursery, and nothing
+ * will use it after the last time that it is forwarded. */
+static bool may_move(const sn_scope *nursery, sn_tensor *const *results, int index, int count) {
+  const sn__buffer *buffer = results[index]->buffer;
+  if (buffer->constant || buffer->wrapped || sn__scope_parent_mode(nursery, results[index])) return false;
+  for (int i = index + 1; i < count; i++)
+    if (results[i]->buffer == buffer) return false;
+  return true;
 }
 
 /* A result that shares a buffer with one of the destinations must be copied before any of them is written. */
@@ -34,20 +39,23 @@ static void protect_results(sn_scope *nursery, const sn__op *op, sn_tensor **res
                             sn_tensor *const *outputs) {
   for (int i = 0; i < op->output_count && !nursery->failure; i++) {
     bool at_risk = false;
-    for (int k = 0; k < op->output_count; k++) at_risk |= results[i]->buffer == outputs[k]->buffer;
+    const bool is_the_jobs = sn__scope_parent_mode(nursery, results[i]) & SN__WRITES;
+    for (int k = 0; is_the_jobs && k < op->output_count; k++)
+      at_risk |= results[i]->buffer == outputs[k]->buffer;
     sn_tensor *copy =
         at_risk ? sn__scope_adopt(nursery, sn__tensor_new(nursery->runtime, SN_DTYPE_NONE, NULL)) : NULL;
     if (copy && sn__forward(nursery, op, results[i], copy, false)) results[i] = copy;
   }
 }
 
-/* Leaves a reference to each result in `results`, and no other to the temporaries. */
-static void make_results(deferred_job *self, sn_scope *nursery, sn_tensor **results) {
-  sn__op *op = self->op;
-  bool made = !nursery->failure && sn__dispatch_now(nursery, op, self->tensors, results);
-  if (made) protect_results(nursery, op, results, self->tensors + op->input_count);
-  for (int i = 0; i < op->output_count; i++) results[i] = made ? sn_tensor_retain(results[i]) : NULL;
-  sn__scope_drop_tensors(nursery);
+static void forward_results(const deferred_job *self, sn_scope *nursery, sn_tensor **results) {
+  const sn__op *op = self->op;
+  sn_tensor *const *outputs = self->tensors + op->input_count;
+  sn__pool *outer = sn__batch_begin(&op->runtime->pool);
+  protect_results(nursery, op, results, outputs);
+  for (int i = 0; i < op->output_count && !nursery->failure; i++)
+    sn__forward(nursery, op, results[i], outputs[i], may_move(nursery, results, i, op->output_count));
+  sn__batch_end(outer);
 }
 
 static void run(sn__job *job, sn__turn *turn) {
@@ -55,18 +63,20 @@ static void run(sn__job *job, sn__turn *turn) {
   sn__op *op = self->op;
   sn_scope nursery;
   sn__tensor_list results;
+  op->wants_turn = false;
   sn__scope_open_nursery(&nursery, op->runtime, job);
-  if (sn__list_open(&results, &nursery, (size_t)op->output_count)) {
-    make_results(self, &nursery, results.items);
-    for (int i = 0; i < op->output_count; i++) {
-      sn_tensor *result = results.items[i];
-      if (result && !nursery.failure)
-        sn__forward(&nursery, op, result, self->tensors[op->input_count + i], is_sole_owner(result));
-      sn_tensor_release(result);
-    }
+  if (!nursery.failure && sn__list_open(&results, &nursery, (size_t)op->output_count)) {
+    if (sn__dispatch_now(&nursery, op, self->tensors, results.items) && !op->wants_turn)
+      forward_results(self, &nursery, results.items);
     sn__list_close(&results);
   }
+  turn->again = op->wants_turn;
   turn->failure = sn__scope_close(&nursery);
+}
+
+static unsigned short flags_for(const sn__op_class *cls) {
+  if (cls->flags & SN__OP_EXPANDS_SLOWLY) return SN__JOB_LONG;
+  return (cls->flags & SN__OP_DEFERS) && !(cls->flags & SN__OP_EXPANDS_QUICKLY) ? 0 : SN__JOB_SMALL;
 }
 
 static void retire(sn__job *job) {
@@ -87,10 +97,10 @@ bool sn__defer(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor 
   int count = op->input_count + op->output_count;
   deferred_job *self = sn__alloc(sn__runtime_heap(scope->runtime),
                                  sizeof *self + (size_t)count * (sizeof(sn__access) + sizeof(sn_tensor *)));
-  if (!self) return sn__scope_fail(scope, &sn__out_of_memory) != NULL;
+  if (!self) return sn__scope_lacks_memory(scope);
   self->op = sn__op_retain(op);
   self->tensors = (sn_tensor **)(void *)&self->accesses[count];
-  self->job = (sn__job){&type, .accesses = self->accesses, .tiles = {1, 1}, .flags = SN__JOB_SMALL};
+  self->job = (sn__job){&type, .accesses = self->accesses, .tiles = {1, 1}, .flags = flags_for(op->cls)};
   for (int i = 0; i < count; i++) {
     bool is_input = i < op->input_count;
     sn_tensor *tensor = self->tensors[i] =
@@ -122,7 +132,9 @@ static sn__failure *forward(const forward_job *self) {
     if (moves) {
       target->data = source->data;
       target->lasting = source->lasting;
+      target->slabs = source->slabs;
       source->data = NULL;
+      source->slabs = (sn__slabs){0};
     }
     sn__tensor_resolve(to, from->dtype, &from->shape);
     if (moves) return NULL;
@@ -132,7 +144,8 @@ static sn__failure *forward(const forward_job *self) {
         "%s: the result is %s %s but the destination is %s %s", self->name, sn_dtype_name(from->dtype),
         sn__shape_text(&from->shape).text, sn_dtype_name(to->dtype), sn__shape_text(&to->shape).text);
   }
-  sn__failure *failure = sn__buffer_bind(target, false);
+  sn__failure *failure = sn__buffer_make_dense(source);
+  if (!failure) failure = sn__buffer_bind(target, false);
   if (!failure) memmove(sn__tensor_data(to), sn__tensor_data(from), sn__tensor_bytes(from));
   return failure;
 }
@@ -158,7 +171,7 @@ bool sn__forward(sn_scope *scope, const sn__op *op, sn_tensor *from, sn_tensor *
   static const sn__job_type type = {
       .run = run_forward, .describe = describe_forward, .retire = retire_forward};
   forward_job *self = sn__alloc(sn__runtime_heap(scope->runtime), sizeof *self);
-  if (!self) return sn__scope_fail(scope, &sn__out_of_memory) != NULL;
+  if (!self) return sn__scope_lacks_memory(scope);
   *self = (forward_job){
       .job = {&type, .accesses = self->accesses, .access_count = 2, .tiles = {1, 1}, .flags = SN__JOB_SMALL},
       .from = sn_tensor_retain(from),

@@ -12,13 +12,6 @@
 #include "kernels/dispatch/op.h"
 #include "memory/scope.h"
 
-/* Takes the ops of a recording scope in place of the pool. The op is planned, or else its operands are
- * pending and it is to be submitted afresh in each run. `record` sets `outputs` to tensors that the scope
- * owns. */
-typedef struct sn__recorder {
-  bool (*record)(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs);
-} sn__recorder;
-
 /* op.c */
 
 /* An op with one reference and no operands described yet, or NULL. `node` may be NULL. */
@@ -31,6 +24,10 @@ void sn__op_describe_input(sn__op *op, int index, const sn_tensor *tensor);
 
 /* Calls the class's `plan`. On failure, the op holds the cause. */
 bool sn__op_plan(sn__op *op);
+
+/* An op on one operand that is no tensor yet, or NULL without memory. It has been through `plan`. */
+sn__op *sn__unary_op(const sn__op *beside, const sn__op_class *cls, const void *params, size_t params_size,
+                     sn_dtype dtype, const sn_shape *shape);
 
 /* A planned cast of one operand, or NULL without memory. */
 sn__op *sn__cast_op(const sn__op *beside, const sn_shape *shape, sn_dtype from, sn_dtype to);
@@ -60,6 +57,12 @@ bool sn__dispatch(sn_scope *scope, const sn__op_class *cls, const void *params, 
 /* Plans or expands an op whose inputs are known, even if its class defers. `outputs` are as above. */
 bool sn__dispatch_now(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs);
 
+/* The steps of that, for a recorder. An op must wait if its class defers, or if a shape or a value that it
+ * needs is still to come. Examining describes its inputs, and plans it unless it expands. */
+bool sn__must_wait(const sn_scope *scope, const sn__op *op, sn_tensor *const *inputs);
+bool sn__examine(sn_scope *scope, sn__op *op, sn_tensor *const *inputs);
+bool sn__expand(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs);
+
 /* launch.c */
 
 /* Submits all the jobs of a planned op. An entry of `outputs` that is NULL gets a new tensor, which the
@@ -67,15 +70,29 @@ bool sn__dispatch_now(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_
  * runs. */
 bool sn__launch(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs);
 
-/* What `run` sees for input `index`: the tensor, widened and packed as need be. The caller must release it.
- */
-sn_tensor *sn__launch_input(sn_scope *scope, sn__op *op, int index, sn_tensor *tensor);
+/* The same, where each input that the op knows as constant is already widened and packed. */
+bool sn__launch_bound(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs);
 
-/* Computes a planned op on finished constants, here and now, to fold it. The results are constants, which the
- * caller must release even on failure. */
+/* The same as sn__launch on finished inputs, here and now. */
 bool sn__evaluate(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs);
 
+/* operands.c */
+
+/* Where a job's operand lies. Until the job starts, it holds the offset in the operand's buffer. */
+typedef union sn__place {
+  size_t offset;
+  void *data;
+} sn__place;
+
+/* Finds the inputs and gives the results storage, as an op's job starts. There is an access for each operand
+ * that is present. `strides` are for sn__slab_stride, if the op has slabs. */
+sn__failure *sn__place_operands(const sn__op *op, const sn__access *accesses, sn__place *places,
+                                int64_t *strides);
+
 /* compute.c */
+
+/* Below this, handing a job to another thread costs about as much as running it. */
+enum { SN__SMALL_JOB_CYCLES = 16000 };
 
 /* The one job of a planned op, on operands just as `run` is to see them. With `at_once`, which needs finished
  * inputs and new outputs, it runs on this thread before this returns. */

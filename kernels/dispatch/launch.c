@@ -3,7 +3,9 @@
 
 #include <string.h>
 
-static bool chain(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs, bool at_once);
+typedef enum manner { AS_JOBS, AS_JOBS_ON_BOUND_CONSTANTS, AT_ONCE } manner;
+
+static bool chain(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs, manner how);
 
 static sn_tensor *new_result(sn_scope *scope, sn_dtype dtype, const sn_shape *shape, bool lasting) {
   sn_tensor *result = sn__tensor_new(scope->runtime, dtype, shape);
@@ -19,7 +21,7 @@ static sn_tensor *apply(sn_scope *scope, sn__op *op, sn_tensor *x, bool at_once,
     return view ? view : sn__scope_fail(scope, &sn__out_of_memory);
   }
   sn_tensor *result = new_result(scope, op->out[0].given, &op->out[0].shape, lasting);
-  if (result && chain(scope, op, &x, &result, at_once)) return result;
+  if (result && chain(scope, op, &x, &result, at_once ? AT_ONCE : AS_JOBS)) return result;
   sn_tensor_release(result);
   return NULL;
 }
@@ -100,15 +102,11 @@ static sn_tensor *input_for_run(sn_scope *scope, sn__op *op, int index, sn_tenso
   return x && operand->pack ? derive(scope, operand->pack, x, at_once) : x;
 }
 
-sn_tensor *sn__launch_input(sn_scope *scope, sn__op *op, int index, sn_tensor *tensor) {
-  return input_for_run(scope, op, index, tensor, false);
-}
-
 static bool narrow(sn_scope *scope, const sn__op *op, int index, sn_tensor *wide, sn_tensor *result,
                    bool at_once) {
   const sn__operand *operand = &op->out[index];
   sn__op *cast = sn__cast_op(op, &operand->shape, operand->dtype, operand->given);
-  if (!cast) return sn__scope_fail(scope, &sn__out_of_memory) != NULL;
+  if (!cast) return sn__scope_lacks_memory(scope);
   bool done = sn__compute(scope, cast, &wide, &result, at_once);
   sn__op_release(cast);
   return done;
@@ -118,23 +116,29 @@ static bool is_converted(const sn__operand *operand) {
   return operand->dtype != operand->given || operand->pack;
 }
 
-static bool chain(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs, bool at_once) {
+static bool must_convert(const sn__operand *input, manner how) {
+  return is_converted(input) && !(input->constant && how == AS_JOBS_ON_BOUND_CONSTANTS);
+}
+
+static bool chain(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs, manner how) {
+  const bool at_once = how == AT_ONCE;
   sn__tensor_list seen;
   if (!sn__list_open(&seen, scope, (size_t)op->input_count + (size_t)op->output_count)) return false;
   sn_tensor **in = seen.items, **out = in + op->input_count;
   bool done = true;
-  for (int i = 0; done && i < op->input_count; i++)
-    done = (in[i] = is_converted(&op->in[i]) ? input_for_run(scope, op, i, inputs[i], at_once) : inputs[i]) ||
-           !inputs[i];
+  for (int i = 0; done && i < op->input_count; i++) {
+    in[i] = must_convert(&op->in[i], how) ? input_for_run(scope, op, i, inputs[i], at_once) : inputs[i];
+    done = in[i] || !inputs[i];
+  }
   for (int i = 0; done && i < op->output_count; i++) {
     const sn__operand *result = &op->out[i];
-    if (!outputs[i]) outputs[i] = new_result(scope, result->given, &result->shape, at_once);
+    if (!outputs[i]) outputs[i] = new_result(scope, result->given, &result->shape, false);
     out[i] = is_converted(result) ? new_result(scope, result->dtype, &result->shape, false) : outputs[i];
     done = outputs[i] && out[i];
   }
   done = done && sn__compute(scope, op, in, out, at_once);
   for (int i = 0; i < op->input_count; i++)
-    if (is_converted(&op->in[i])) sn_tensor_release(in[i]);
+    if (must_convert(&op->in[i], how)) sn_tensor_release(in[i]);
   for (int i = 0; i < op->output_count; i++) {
     if (!is_converted(&op->out[i])) continue;
     done = done && narrow(scope, op, i, out[i], outputs[i], at_once);
@@ -145,13 +149,13 @@ static bool chain(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tens
 }
 
 bool sn__launch(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
-  return chain(scope, op, inputs, outputs, false);
+  return chain(scope, op, inputs, outputs, AS_JOBS);
+}
+
+bool sn__launch_bound(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
+  return chain(scope, op, inputs, outputs, AS_JOBS_ON_BOUND_CONSTANTS);
 }
 
 bool sn__evaluate(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
-  if (op->view_offset >= 0) return (outputs[0] = apply(scope, op, inputs[0], true, true)) != NULL;
-  if (!chain(scope, op, inputs, outputs, true)) return false;
-  for (int i = 0; i < op->output_count; i++)
-    outputs[i]->buffer->constant = outputs[i]->buffer->settled = true;
-  return true;
+  return chain(scope, op, inputs, outputs, AT_ONCE);
 }

@@ -56,6 +56,7 @@ sn__op *sn__op_retain(sn__op *op) {
 
 void sn__op_release(sn__op *op) {
   if (!op || !sn__release(&op->references)) return;
+  if (op->cls->dispose) op->cls->dispose(op);
   for (int i = 0; i < op->input_count; i++) sn__op_release(op->in[i].pack);
   for (table *item = op->tables, *next; item; item = next) {
     next = item->next;
@@ -206,9 +207,14 @@ static sn__op *unary_op(const sn__op *beside, const sn__op_class *cls, const voi
   return op;
 }
 
+sn__op *sn__unary_op(const sn__op *beside, const sn__op_class *cls, const void *params, size_t params_size,
+                     sn_dtype dtype, const sn_shape *shape) {
+  return unary_op(beside, cls, params, params_size,
+                  (sn__operand){dtype, dtype, *shape, sn_shape_count(*shape)});
+}
+
 sn__op *sn__cast_op(const sn__op *beside, const sn_shape *shape, sn_dtype from, sn_dtype to) {
-  return unary_op(beside, &sn__cast_class, &to, sizeof to,
-                  (sn__operand){from, from, *shape, sn_shape_count(*shape)});
+  return sn__unary_op(beside, &sn__cast_class, &to, sizeof to, from, shape);
 }
 
 const sn__op *sn__op_pack(sn__op *op, int index, const sn__op_class *cls, const void *params,
@@ -221,6 +227,8 @@ const sn__op *sn__op_pack(sn__op *op, int index, const sn__op_class *cls, const 
 }
 
 void sn__op_take_slabs(sn__op *op, int index, int axis) {
+  op->has_slabs = true;
+  if (index < op->input_count) op->in[index].dtype = op->in[index].given;
   op->in[index].takes_slabs = true;
   op->in[index].slab_axis = axis;
 }
@@ -234,9 +242,7 @@ void sn__op_extend(sn__op *op, int result, int input, int axis) {
 }
 
 int64_t sn__slab_stride(const sn__tile *tile, int operand) {
-  if (tile->slab_strides) return tile->slab_strides[operand];
-  const sn__operand *dense = &tile->op->in[operand];
-  return sn__shape_product(&dense->shape, dense->slab_axis, dense->shape.rank);
+  return tile->slab_strides[operand];
 }
 
 void sn__operand_strides(const sn__operand *operand, int64_t strides[SN_MAX_RANK]) {

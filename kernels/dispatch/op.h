@@ -38,7 +38,12 @@ enum {
    * the op once, where passes see the parts, and not again for each binding. */
   SN__OP_ANY_SIZE = 1 << 7,
   /* A product or a recurrence. It runs with denormals flushed, as they are slow on many CPUs. */
-  SN__OP_IS_PRODUCT = 1 << 8
+  SN__OP_IS_PRODUCT = 1 << 8,
+  /* With SN__OP_DEFERS: expanding takes a few microseconds, or it may take many milliseconds. */
+  SN__OP_EXPANDS_QUICKLY = 1 << 9,
+  SN__OP_EXPANDS_SLOWLY = 1 << 10,
+  /* A model keeps the op though nothing uses its results. */
+  SN__OP_IS_KEPT = 1 << 11
 };
 
 #define SN__BIT(index) (1U << (index))
@@ -63,6 +68,9 @@ typedef struct sn__op_class {
    * of them failed or the op was rejected. `op->in` describes the inputs, with halves left as they are. A
    * result may be an input itself. */
   bool (*expand)(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, sn_tensor **outputs);
+
+  /* Optional, for an op that defers and sets `op->wants_turn`: frees what its turns have left in `state`. */
+  void (*dispose)(sn__op *op);
 
   /* Optional, for a model's layout pass. Rewrites `params`, a copy of those of the planned `op`, so that the
    * op on transpose(x, perm) gives transpose(result, perm). That applies to each input named by
@@ -138,7 +146,12 @@ struct sn__op {
    * that axis, unless `takes_pitch` lets a model widen it after planning. */
   int64_t pitch;
 
+  /* The `expand` of an op that defers may set this and return true with no results. It is then called again,
+   * when the jobs that it has submitted are done. The scope drops its tensors in between. */
+  bool wants_turn;
+
   /* The rest is dispatch's own. */
+  bool has_slabs;
   sn__stage stages[SN__MAX_STAGES];
   int stage_kinds, loop_begin, loop_end; /* the last two are the kinds that repeat */
   int64_t stage_count;

@@ -118,11 +118,14 @@ static bool expand(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_ten
   if (op->node[0]) scope->node = op->node;
   bool expanded = op->cls->expand(op, scope, inputs, made);
   scope->node = outer_node;
+  if (op->wants_turn) return fail_with(scope, op);
   for (int i = 0; i < op->output_count && fail_with(scope, op); i++) {
-    if (!expanded || !made[i])
-      return sn__reject(op, SN_ERROR_ARGUMENT, "it has no result %d", i) || fail_with(scope, op);
+    if (!expanded || !made[i]) {
+      sn__reject(op, SN_ERROR_ARGUMENT, "it has no result %d", i);
+      break;
+    }
     /* The host may write to a result, and that must not show in an input. */
-    if (is_for_host(scope) && !outputs[i] && !(op->cls->flags & SN__OP_SHARES) &&
+    if (is_for_host(scope) && outputs && !outputs[i] && !(op->cls->flags & SN__OP_SHARES) &&
         is_among(made[i], inputs, op->input_count)) {
       sn_tensor *shared = made[i];
       made[i] = NULL;
@@ -132,14 +135,29 @@ static bool expand(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_ten
   return fail_with(scope, op);
 }
 
-bool sn__dispatch_now(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
+bool sn__expand(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
+  sn__tensor_list made; /* an expansion may set more results than are wanted */
+  if (!sn__list_open(&made, scope, (size_t)op->output_count)) return false;
+  const bool done = expand(scope, op, inputs, NULL, made.items);
+  for (int i = 0; done && i < op->output_count; i++) outputs[i] = made.items[i];
+  sn__list_close(&made);
+  return done;
+}
+
+bool sn__examine(sn_scope *scope, sn__op *op, sn_tensor *const *inputs) {
   for (int i = 0; i < op->input_count; i++) {
     if (!inputs[i]) continue;
     sn__op_describe_input(op, i, inputs[i]);
-    if (sn__mask_has(op->cls->value_inputs, i)) op->in[i].value = sn__scope_peek(scope, inputs[i]);
+    if (!sn__mask_has(op->cls->value_inputs, i)) continue;
+    op->in[i].value = sn__scope_peek(scope, inputs[i]);
+    if (!op->in[i].value) return sn__scope_lacks_memory(scope);
   }
-  if (op->cls->plan && !sn__op_plan(op)) return fail_with(scope, op);
-  if (op->planned && scope->recorder) return scope->recorder->record(scope, op, inputs, outputs);
+  if (op->cls->plan) sn__op_plan(op);
+  return fail_with(scope, op);
+}
+
+bool sn__dispatch_now(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
+  if (!sn__examine(scope, op, inputs)) return false;
   if (op->view_offset >= 0) return make_view(scope, op, inputs[0], &outputs[0]);
 
   sn__tensor_list made;
@@ -153,24 +171,26 @@ bool sn__dispatch_now(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_
   return done;
 }
 
-static bool must_wait(const sn_scope *scope, const sn__op *op, sn_tensor *const *inputs,
-                      sn_tensor *const *outputs) {
+bool sn__must_wait(const sn_scope *scope, const sn__op *op, sn_tensor *const *inputs) {
   for (int i = 0; i < op->input_count; i++) {
     if (!inputs[i]) continue;
     if (!sn__tensor_is_known(inputs[i])) return true;
     if (sn__mask_has(op->cls->value_inputs, i) && !sn__scope_peek(scope, inputs[i])) return true;
   }
-  for (int i = 0; i < op->output_count; i++)
-    if (outputs[i] && !sn__tensor_is_known(outputs[i])) return true;
   return op->cls->flags & SN__OP_DEFERS;
+}
+
+static bool has_pending(sn_tensor *const *tensors, int count) {
+  for (int i = 0; i < count; i++)
+    if (tensors[i] && !sn__tensor_is_known(tensors[i])) return true;
+  return false;
 }
 
 static bool check_inputs(sn_scope *scope, const sn__op_class *cls, sn_tensor *const *inputs, int count) {
   for (int i = 0; i < count; i++) {
     if (!inputs[i] && sn__mask_has(cls->optional_inputs, i)) continue;
-    if (!inputs[i])
-      return sn__scope_reject(scope, SN_ERROR_ARGUMENT, "%s: operand %d is NULL", cls->name, i) != NULL;
-    if (!sn__scope_may_use(scope, inputs[i], SN_READ, cls->name, "an operand")) return false;
+    if (!inputs[i]) sn__scope_reject(scope, SN_ERROR_ARGUMENT, "%s: operand %d is NULL", cls->name, i);
+    if (!inputs[i] || !sn__scope_may_use(scope, inputs[i], SN_READ, cls->name, "an operand")) return false;
   }
   return true;
 }
@@ -179,12 +199,14 @@ bool sn__dispatch(sn_scope *scope, const sn__op_class *cls, const void *params, 
                   sn_tensor *const *inputs, int input_count, sn_tensor **outputs, int output_count) {
   if (!check_inputs(scope, cls, inputs, input_count)) return false;
   sn__op *op = sn__op_new(scope->runtime, cls, params, params_size, input_count, output_count, scope->node);
-  if (!op) return sn__scope_fail(scope, &sn__out_of_memory) != NULL;
+  if (!op) return sn__scope_lacks_memory(scope);
   bool done;
-  if (!must_wait(scope, op, inputs, outputs))
-    done = sn__dispatch_now(scope, op, inputs, outputs);
+  if (scope->recorder)
+    done = scope->recorder->take(scope, op, inputs, outputs);
+  else if (sn__must_wait(scope, op, inputs) || has_pending(outputs, output_count))
+    done = sn__defer(scope, op, inputs, outputs);
   else
-    done = (scope->recorder ? scope->recorder->record : sn__defer)(scope, op, inputs, outputs);
+    done = sn__dispatch_now(scope, op, inputs, outputs);
   sn__op_release(op);
   return done;
 }

@@ -128,7 +128,7 @@ int sn__attr_strings(sn__import *node, const char *name, const char **values, in
 }
 
 const void *sn__input_data(sn__import *node, int index) {
-  return node->in[index] ? sn__scope_peek(node->scope, node->in[index]) : NULL;
+  return sn__constant_data(node->in[index]);
 }
 
 static int read_input(sn__import *node, int index, void *values, sn_dtype dtype, int capacity) {

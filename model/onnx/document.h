@@ -1,10 +1,12 @@
 /* An ONNX file in memory: read, linked and checked, and from then on immutable.
  *
  * Values are numbered within their graph, and nodes stand in an order in which they can run. Whatever a
- * branch uses from outside has become an input of the branch, and of the node that holds it. */
+ * subgraph uses from outside has become an input of the subgraph, and of the node that holds it. Each call of
+ * a function has a subgraph of its own, with the call's attributes filled in. */
 #ifndef SN_MODEL_ONNX_DOCUMENT_H
 #define SN_MODEL_ONNX_DOCUMENT_H
 
+#include "kernels/dispatch/op.h"
 #include "memory/tensor.h"
 
 #include <sennet/model.h>
@@ -13,7 +15,7 @@
 enum {
   SN__OLDEST_OPSET = 7,
   SN__NEWEST_OPSET = 29,
-  SN__MAX_NESTING = 32,
+  SN__MAX_NESTING = 32, /* of subgraphs and calls together */
   SN__MAX_NODES = 1000000,
   SN__MAX_OPERANDS = 8192, /* inputs, or outputs, of one node or graph */
   SN__MAX_ATTRIBUTES = 64
@@ -30,7 +32,8 @@ typedef enum sn__attribute_kind {
   SN__ATTRIBUTE_GRAPH = 5,
   SN__ATTRIBUTE_FLOATS = 6,
   SN__ATTRIBUTE_INTS = 7,
-  SN__ATTRIBUTE_STRINGS = 8
+  SN__ATTRIBUTE_STRINGS = 8,
+  SN__ATTRIBUTE_SPARSE_TENSOR = 11
 } sn__attribute_kind;
 
 /* A single value is a list of one. */
@@ -59,6 +62,8 @@ typedef struct sn__onnx_node {
   sn__onnx_name *inputs, *outputs;
   sn__onnx_attribute *attributes;
   const struct sn__onnx_op *row;
+  sn__op *op; /* in a recording, in place of a row: the op as the host called it */
+  int opset;
   struct sn__onnx_document *document;
   int serial;  /* within the document */
   bool random; /* it, or a node in its branches, needs the run's key */
@@ -66,8 +71,16 @@ typedef struct sn__onnx_node {
 
 typedef struct sn__onnx_constant {
   sn__onnx_name name;
-  sn_tensor *tensor; /* NULL if it is unsupported */
+  sn_tensor *tensor;   /* NULL if it is unsupported */
+  const sn_port *port; /* if it is also listed as an input */
 } sn__onnx_constant;
+
+/* What a value means for the sizes and branches of its graph. */
+typedef enum sn__size_role {
+  SN__IS_DATA = 0,
+  SN__LEADS_TO_READ = 1, /* through nothing but the arithmetic that sizes go through */
+  SN__IS_READ = 2        /* some node cannot be imported without its elements */
+} sn__size_role;
 
 typedef struct sn__onnx_graph {
   int node_count, input_count, output_count, constant_count, value_count;
@@ -77,13 +90,18 @@ typedef struct sn__onnx_graph {
   sn_port *input_ports, *output_ports; /* as declared; they mean something only in the main graph */
   sn__onnx_constant *constants;
   bool random;
-  int index; /* among the document's graphs */
+  unsigned char *size_roles; /* for each value, and for the random key */
 } sn__onnx_graph;
+
+/* The run's random key is one more value of each graph. */
+static inline int sn__random_key_value(const sn__onnx_graph *graph) {
+  return graph->value_count;
+}
 
 typedef struct sn__onnx_document {
   sn_runtime *runtime;
   sn__onnx_graph *main;
-  int graph_count, node_count;
+  int node_count;
   sn_model_info info;
   const char **unsupported;
 
@@ -94,16 +112,24 @@ typedef struct sn__onnx_document {
   size_t tensor_count;
 } sn__onnx_document;
 
-/* Where external data may come from. Both are NULL if from nowhere. */
 typedef struct sn__onnx_source {
-  const char *folder;
-  const char *path; /* of the model's own file, or NULL */
+  const char *folder; /* where external data may come from, or NULL for nowhere */
+  const char *path;   /* of the model's own file, or NULL for the bytes below */
+  const void *data;
+  size_t size;
 } sn__onnx_source;
 
-/* Fills in a zeroed document, which must be freed either way. What Sennet lacks is not a failure here: it is
- * listed in `info`. */
-sn__failure *sn__onnx_read(sn__onnx_document *document, sn_runtime *runtime, const void *data, size_t size,
-                           sn__onnx_source source);
+/* Fills in a document that has only its runtime, and which must be freed either way. Its large tensors are
+ * handles of `weights`, whose elements are left for the caller to read, through `payloads`. What Sennet lacks
+ * is not a failure here: it is listed in `info`. */
+struct sn__weights;
+struct sn__payloads;
+sn__failure *sn__onnx_read(sn__onnx_document *document, const sn__onnx_source *source,
+                           struct sn__weights *weights, struct sn__payloads *payloads);
+
+/* support.c: fills in a graph's zeroed `size_roles`, after those of its subgraphs. */
+void sn__find_size_roles(sn__onnx_graph *graph);
+
 void sn__onnx_free(sn__onnx_document *document);
 
 /* The type for one of ONNX's TensorProto.DataType, or SN_DTYPE_NONE. */

@@ -47,6 +47,7 @@ struct sn__onnx_op {
   uint32_t value_inputs; /* SN__BIT(i): `import` reads the elements of input i */
   int code;              /* for a function that serves several rows */
   bool random;
+  bool has_subgraphs; /* so `in` goes on with what those take from outside, and variadic inputs may be NULL */
   const char *domain; /* NULL for ONNX's own. In any other, `since` is ignored */
 };
 
@@ -57,7 +58,11 @@ extern const sn__onnx_op sn__onnx_core_ops[], sn__onnx_elementwise_ops[], sn__on
     sn__onnx_conv_ops[], sn__onnx_pool_ops[], sn__onnx_reduce_ops[], sn__onnx_norm_ops[],
     sn__onnx_movement_ops[], sn__onnx_index_ops[], sn__onnx_resample_ops[], sn__onnx_select_ops[],
     sn__onnx_recurrent_ops[], sn__onnx_random_ops[], sn__onnx_transformer_ops[], sn__onnx_quantised_ops[],
-    sn__onnx_int8_ops[], sn__onnx_signal_ops[], sn__onnx_composite_ops[];
+    sn__onnx_int8_ops[], sn__onnx_signal_ops[], sn__onnx_composite_ops[], sn__onnx_branch_ops[],
+    sn__onnx_loop_ops[], sn__onnx_sequence_ops[];
+
+/* The row of a node that calls one of the model's functions, whose body is its only attribute. */
+extern const sn__onnx_op sn__onnx_call;
 
 /* All of those, and then NULL. */
 extern const sn__onnx_op *const sn__onnx_tables[];

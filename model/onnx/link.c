@@ -18,7 +18,8 @@ typedef struct linker {
   sn__heap *heap;
   mention *mentions;
   size_t mention_count;
-  int *producers; /* for each value: a node, or one of the two below */
+  int *producers;        /* for each value: a node, or one of the two below */
+  const sn_port **ports; /* for each value that is a weight and is listed as an input */
   sn__onnx_name *outer;
   int outer_count;
 } linker;
@@ -92,35 +93,46 @@ static void number_values(linker *self, bool is_branch) {
       if (!is_branch)
         sn__reader_fail(self->reader, SN_ERROR_FORMAT, "the graph uses \"%s\", which nothing defines", text);
       self->outer[self->outer_count++] = *first->name;
-    } else if (current->role != USE && !(current->role == INPUT && first->role == CONSTANT)) {
+    } else if (current->role == RESULT || (current->role == INPUT && first->role != CONSTANT)) {
       sn__reader_fail(self->reader, SN_ERROR_FORMAT, "the graph defines \"%s\" twice", text);
     }
     current->name->value = first->name->value;
   }
 }
 
-/* A weight that is also listed as an input is only a weight. What a branch uses from outside is an input. */
+/* A weight that is also listed as an input is a weight with a port. What a branch uses from outside is an
+ * input. */
 static void settle_inputs(linker *self) {
   sn__onnx_graph *graph = self->graph;
   sn__onnx_name *inputs =
       sn__reader_alloc(self->reader, (size_t)graph->input_count + (size_t)self->outer_count, sizeof *inputs);
+  sn_port *ports = sn__reader_alloc(self->reader, (size_t)graph->input_count, sizeof *ports);
+  if (!inputs || !ports) return;
   int count = 0;
-  for (int i = 0; inputs && i < graph->input_count; i++) {
+  for (int i = 0; i < graph->input_count; i++) {
     if (graph->inputs[i].value < 0)
       sn__reader_fail(self->reader, SN_ERROR_FORMAT, "an input of the graph has no name");
-    if (graph->inputs[i].value < 0 || self->producers[graph->inputs[i].value] == IS_CONSTANT) continue;
-    graph->input_ports[count] = graph->input_ports[i];
+    if (graph->inputs[i].value < 0) continue;
+    if (self->producers[graph->inputs[i].value] == IS_CONSTANT) {
+      self->ports[graph->inputs[i].value] = &graph->input_ports[i];
+      continue;
+    }
+    ports[count] = graph->input_ports[i];
     inputs[count++] = graph->inputs[i];
   }
   graph->own_input_count = count;
-  for (int i = 0; inputs && i < self->outer_count; i++) inputs[count++] = self->outer[i];
+  for (int i = 0; i < self->outer_count; i++) inputs[count++] = self->outer[i];
   if (count > SN__MAX_OPERANDS)
     sn__reader_fail(self->reader, SN_ERROR_LIMIT, "there are %d inputs, and the limit is %d", count,
                     SN__MAX_OPERANDS);
   for (int i = 0; i < graph->output_count; i++)
     if (graph->outputs[i].value < 0)
       sn__reader_fail(self->reader, SN_ERROR_FORMAT, "an output of the graph has no name");
+  for (int i = 0; i < graph->constant_count; i++)
+    if (graph->constants[i].name.value >= 0)
+      graph->constants[i].port = self->ports[graph->constants[i].name.value];
   graph->inputs = inputs;
+  graph->input_ports = ports;
   graph->input_count = count;
 }
 
@@ -164,7 +176,8 @@ void sn__link_graph(sn__reader *reader, sn__onnx_graph *graph, bool is_branch) {
   self.mentions = scratch(&self, self.mention_count, sizeof *self.mentions);
   self.producers = scratch(&self, self.mention_count, sizeof *self.producers);
   self.outer = scratch(&self, self.mention_count, sizeof *self.outer);
-  if (self.mentions && self.producers && self.outer && !reader->failure) {
+  self.ports = scratch(&self, self.mention_count, sizeof(sn_port *));
+  if (self.mentions && self.producers && self.outer && self.ports && !reader->failure) {
     note_all(&self);
     qsort(self.mentions, self.mention_count, sizeof *self.mentions, compare_mentions);
     number_values(&self, is_branch);
@@ -174,4 +187,5 @@ void sn__link_graph(sn__reader *reader, sn__onnx_graph *graph, bool is_branch) {
   sn__free(self.mentions);
   sn__free(self.producers);
   sn__free(self.outer);
+  sn__free((void *)self.ports);
 }

@@ -1,4 +1,5 @@
 #include "model/onnx/reader.h"
+#include "model/onnx/file.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -88,6 +89,13 @@ bool sn__reader_number(sn__reader *reader, sn__bytes *rest, sn__wire_type type, 
   return !reader->failure && is_ok(reader, sn__wire_number(rest, type, value));
 }
 
+sn__field sn__reader_find(sn__reader *reader, sn__bytes message, uint64_t number) {
+  sn__field found = {0};
+  for (sn__field field; sn__reader_field(reader, &message, &field);)
+    if (field.number == number) found = field;
+  return found;
+}
+
 size_t sn__reader_count(sn__reader *reader, sn__bytes message, uint64_t number) {
   size_t count = 0;
   for (sn__field field; sn__reader_field(reader, &message, &field);) count += field.number == number;
@@ -125,16 +133,31 @@ static const char *other_kind_of_file(const char *data, size_t size) {
   return result == SN__WIRE_END ? NULL : "not an ONNX model";
 }
 
-sn__failure *sn__onnx_read(sn__onnx_document *document, sn_runtime *runtime, const void *data, size_t size,
-                           sn__onnx_source source) {
-  sn__reader reader = {document, source, NULL};
-  document->runtime = runtime;
-  const char *kind = size <= SN__MAX_FILE_BYTES ? other_kind_of_file(data, size) : NULL;
-  if (size > SN__MAX_FILE_BYTES)
+static void read_bytes(sn__reader *reader, sn__bytes file) {
+  const char *kind =
+      reader->failure ? NULL : other_kind_of_file((const char *)file.begin, sn__bytes_size(file));
+  if (kind) sn__reader_fail(reader, SN_ERROR_FORMAT, "the file is %s", kind);
+  if (!reader->failure) sn__read_model(reader, file);
+  if (!reader->failure) sn__check_support(reader);
+}
+
+/* A file is read, not mapped, since a mapping turns a file that shrinks into a signal. */
+sn__failure *sn__onnx_read(sn__onnx_document *document, const sn__onnx_source *source,
+                           struct sn__weights *weights, sn__payloads *payloads) {
+  sn__reader reader = {document, *source, weights, payloads};
+  const char *fault = source->path ? sn__file_open(source->path, &payloads->file, &reader.file_size) : NULL;
+  payloads->has_file = source->path && !fault;
+  if (fault) sn__reader_fail(&reader, SN_ERROR_IO, "%s", fault);
+  if (source->size > SN__MAX_FILE_BYTES || reader.file_size > SN__MAX_FILE_BYTES)
     sn__reader_fail(&reader, SN_ERROR_LIMIT, "the file is past ONNX's limit of 2 GiB");
-  if (kind) sn__reader_fail(&reader, SN_ERROR_FORMAT, "the file is %s", kind);
-  if (!reader.failure) sn__read_model(&reader, (sn__bytes){data, (const unsigned char *)data + size});
-  if (!reader.failure) sn__check_support(&reader);
+  if (reader.failure) return reader.failure;
+  if (source->path) {
+    const sn__bytes skimmed = sn__skim_file(&reader, payloads->file, reader.file_size);
+    read_bytes(&reader, skimmed);
+    sn__free((void *)skimmed.begin);
+  } else {
+    read_bytes(&reader, (sn__bytes){source->data, (const unsigned char *)source->data + source->size});
+  }
   return reader.failure;
 }
 
@@ -146,7 +169,7 @@ void sn__onnx_free(sn__onnx_document *document) {
     next = current->next;
     sn__free(current);
   }
-  *document = (sn__onnx_document){0};
+  *document = (sn__onnx_document){document->runtime};
 }
 
 sn_tensor *sn_tensor_parse_onnx(sn_runtime *runtime, const void *data, size_t size,
@@ -162,7 +185,7 @@ sn_tensor *sn_tensor_parse_onnx(sn_runtime *runtime, const void *data, size_t si
   sn__reader reader = {&document};
   const char *name;
   sn_tensor *tensor = sn__read_tensor(&reader, (sn__bytes){data, (const unsigned char *)data + size},
-                                      settings.constant, &name);
+                                      settings.constant, &name, NULL);
   if (document.unsupported)
     sn__reader_fail(&reader, SN_ERROR_UNSUPPORTED, "Sennet lacks %s", document.unsupported[0]);
   sn__failure_report(reader.failure, error);

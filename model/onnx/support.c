@@ -1,30 +1,23 @@
 /* Holds each node against the import tables, so that everything that Sennet lacks is known at load. */
 #include "model/onnx/import.h"
 #include "model/onnx/reader.h"
+#include "model/onnx/sizes.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 const sn__onnx_op *const sn__onnx_tables[] = {
-    sn__onnx_core_ops,
-    sn__onnx_elementwise_ops,
-    sn__onnx_movement_ops,
-    sn__onnx_conv_ops,
-    sn__onnx_linear_ops,
-    sn__onnx_pool_ops,
-    sn__onnx_index_ops,
-    sn__onnx_reduce_ops,
-    sn__onnx_norm_ops,
-    sn__onnx_resample_ops,
-    sn__onnx_select_ops,
-    sn__onnx_recurrent_ops,
-    sn__onnx_random_ops,
-    sn__onnx_transformer_ops,
-    sn__onnx_quantised_ops,
-    sn__onnx_int8_ops,
-    sn__onnx_signal_ops,
-    sn__onnx_composite_ops,
-    NULL,
+    sn__onnx_core_ops,      sn__onnx_elementwise_ops,
+    sn__onnx_movement_ops,  sn__onnx_conv_ops,
+    sn__onnx_linear_ops,    sn__onnx_pool_ops,
+    sn__onnx_index_ops,     sn__onnx_reduce_ops,
+    sn__onnx_norm_ops,      sn__onnx_resample_ops,
+    sn__onnx_select_ops,    sn__onnx_recurrent_ops,
+    sn__onnx_random_ops,    sn__onnx_transformer_ops,
+    sn__onnx_quantised_ops, sn__onnx_int8_ops,
+    sn__onnx_signal_ops,    sn__onnx_composite_ops,
+    sn__onnx_branch_ops,    sn__onnx_loop_ops,
+    sn__onnx_sequence_ops,  NULL,
 };
 
 /* The newest row that is not past `opset`, or failing that the oldest. */
@@ -40,6 +33,14 @@ static const sn__onnx_op *find_row(const char *domain, const char *name, int ops
     }
   }
   return best;
+}
+
+static bool is_standard_domain(const char *domain) {
+  return !domain[0] || strcmp(domain, "ai.onnx") == 0;
+}
+
+bool sn__has_operator(const sn__onnx_node *node) {
+  return find_row(is_standard_domain(node->domain) ? "" : node->domain, node->op_type, node->opset) != NULL;
 }
 
 /* What follows an attribute's name in a row's list, or NULL if it is not there. */
@@ -68,8 +69,8 @@ static void check_attribute(sn__reader *reader, const sn__onnx_node *node,
 
 static void check_inputs(sn__reader *reader, const sn__onnx_node *node) {
   const sn__onnx_op *row = node->row;
-  for (int i = 0; i < row->min_inputs || (row->max_inputs == SN__ONNX_VARIADIC && i < node->own_input_count);
-       i++)
+  const bool needs_all = row->max_inputs == SN__ONNX_VARIADIC && !row->has_subgraphs;
+  for (int i = 0; i < row->min_inputs || (needs_all && i < node->own_input_count); i++)
     if (i >= node->own_input_count || node->inputs[i].value < 0)
       sn__reader_fail(reader, SN_ERROR_FORMAT, "%s node \"%s\" lacks its input %d", node->op_type, node->name,
                       i);
@@ -79,8 +80,9 @@ static void check_inputs(sn__reader *reader, const sn__onnx_node *node) {
 }
 
 static void check_node(sn__reader *reader, sn__onnx_node *node) {
-  int opset = reader->document->info.opset;
-  bool is_standard = !node->domain[0] || strcmp(node->domain, "ai.onnx") == 0;
+  if (node->row) return; /* it calls a function, or is a custom op */
+  const int opset = node->opset;
+  const bool is_standard = is_standard_domain(node->domain);
   bool opset_is_known = !is_standard || (opset >= SN__OLDEST_OPSET && opset <= SN__NEWEST_OPSET);
   node->row = find_row(is_standard ? "" : node->domain, node->op_type, opset);
   if (!opset_is_known)
@@ -98,6 +100,37 @@ static void check_node(sn__reader *reader, sn__onnx_node *node) {
   }
 }
 
+static void raise_role(sn__onnx_graph *graph, sn__onnx_name name, unsigned char role) {
+  if (name.value >= 0 && role > graph->size_roles[name.value]) graph->size_roles[name.value] = role;
+}
+
+/* A branch or a function is taken into its caller's program, so what it reads, the caller does. */
+static void take_roles_of_subgraph(sn__onnx_graph *graph, const sn__onnx_node *node,
+                                   const sn__onnx_attribute *inner) {
+  for (int i = 0; inner->graph && inner->graph->size_roles && i < inner->graph->input_count; i++) {
+    const int own_count = inner->graph->own_input_count;
+    if (i < own_count && i >= node->own_input_count) continue;
+    raise_role(graph, node->inputs[i < own_count ? i : inner->first_input + i - own_count],
+               inner->graph->size_roles[inner->graph->inputs[i].value]);
+  }
+}
+
+void sn__find_size_roles(sn__onnx_graph *graph) {
+  for (int n = graph->node_count - 1; n >= 0; n--) {
+    const sn__onnx_node *node = &graph->nodes[n];
+    const uint32_t read = node->op ? node->op->cls->value_inputs : node->row ? node->row->value_inputs : 0;
+    const bool leads =
+        sn__is_size_arithmetic(node) && node->output_count == 1 && graph->size_roles[node->outputs[0].value];
+    for (int i = 0; i < node->own_input_count; i++)
+      raise_role(graph, node->inputs[i],
+                 sn__mask_has(read, i) ? SN__IS_READ
+                 : leads               ? SN__LEADS_TO_READ
+                                       : SN__IS_DATA);
+    for (int i = 0; node->row && !node->row->import && i < node->attribute_count; i++)
+      take_roles_of_subgraph(graph, node, &node->attributes[i]);
+  }
+}
+
 static void check_graph(sn__reader *reader, sn__onnx_graph *graph, const char **op_types) {
   for (int i = 0; i < graph->node_count; i++) {
     sn__onnx_node *node = &graph->nodes[i];
@@ -110,6 +143,8 @@ static void check_graph(sn__reader *reader, sn__onnx_graph *graph, const char **
     }
     graph->random |= node->random;
   }
+  graph->size_roles = sn__reader_alloc(reader, (size_t)graph->value_count + 1, 1);
+  if (graph->size_roles) sn__find_size_roles(graph);
 }
 
 static int compare_names(const void *a, const void *b) {

@@ -1,15 +1,11 @@
 /* Reads a TensorProto, whose elements may be raw bytes, a typed list, or a range of another file. */
-#include "model/onnx/file.h"
 #include "model/onnx/narrow.h"
 #include "model/onnx/reader.h"
+#include "model/weights.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "Tensors are copied from ONNX files as they are, which needs a little-endian CPU"
@@ -82,6 +78,7 @@ typedef struct description {
   sn__narrow_type narrow;
   sn_shape shape;
   sn__bytes raw;
+  uint64_t skimmed_offset, skimmed_length; /* in place of that */
   bool is_external;
   const char *location, *offset, *length;
 } description;
@@ -95,13 +92,23 @@ static void read_external_entry(sn__reader *reader, sn__bytes message, descripti
   if (strcmp(key, "length") == 0) about->length = value;
 }
 
-static description describe(sn__reader *reader, sn__bytes message) {
-  description about = {.name = "", .location = ""};
+sn_shape sn__read_dims(sn__reader *reader, sn__bytes message, uint64_t number) {
+  sn_shape shape = {0};
   for (sn__field field; sn__reader_field(reader, &message, &field);) {
-    for (uint64_t size; field.number == DIMS && sn__reader_number(reader, &field.bytes, SN__VARINT, &size);) {
-      if (about.shape.rank < SN_MAX_RANK) about.shape.dims[about.shape.rank] = (int64_t)size;
-      about.shape.rank += about.shape.rank <= SN_MAX_RANK;
+    for (uint64_t size;
+         field.number == number && sn__reader_number(reader, &field.bytes, SN__VARINT, &size);) {
+      if (shape.rank < SN_MAX_RANK) shape.dims[shape.rank] = (int64_t)size;
+      shape.rank += shape.rank <= SN_MAX_RANK;
     }
+  }
+  return shape;
+}
+
+static description describe(sn__reader *reader, sn__bytes message) {
+  description about = {.name = "", .location = "", .shape = sn__read_dims(reader, message, DIMS)};
+  for (sn__field field; sn__reader_field(reader, &message, &field);) {
+    if (field.number == SN__SKIMMED_OFFSET) about.skimmed_offset = field.value;
+    if (field.number == SN__SKIMMED_LENGTH && reader->source.path) about.skimmed_length = field.value;
     if (field.number == DATA_TYPE) about.data_type = (int64_t)field.value;
     if (field.number == NAME) about.name = sn__reader_string(reader, field.bytes);
     if (field.number == RAW_DATA) about.raw = field.bytes;
@@ -113,19 +120,6 @@ static description describe(sn__reader *reader, sn__bytes message) {
   return about;
 }
 
-static bool is_inside(const char *path, const char *folder, size_t length) {
-  return strncmp(path, folder, length) == 0 && (length <= 1 || path[length] == '/');
-}
-
-/* Links may lead out of the folder only to where the model's own file really is, as in Hugging Face's cache.
- */
-static bool stays_with_model(const sn__onnx_source *source, const char *real_path) {
-  char real[PATH_MAX];
-  if (realpath(source->folder, real) && is_inside(real_path, real, strlen(real))) return true;
-  return source->path && realpath(source->path, real) &&
-         is_inside(real_path, real, (size_t)(strrchr(real, '/') - real));
-}
-
 static bool parse_size(const char *text, uint64_t *size) {
   char *end;
   if (!text) return true;
@@ -133,71 +127,72 @@ static bool parse_size(const char *text, uint64_t *size) {
   return text[0] >= '0' && text[0] <= '9' && !*end;
 }
 
-/* Opens the file that holds a tensor's bytes, or says why not. */
-static const char *open_external(const sn__onnx_source *source, const description *about, uint64_t bytes,
-                                 int *fd, uint64_t *offset) {
-  char path[PATH_MAX], real[PATH_MAX];
-  uint64_t length = bytes, file_size;
-  if (!source->folder) return "no folder was given to look in";
-  if (!parse_size(about->offset, offset) || !parse_size(about->length, &length))
-    return "its offset or length is no number";
-  if (length != bytes) return "its length does not match the tensor's shape";
-  if (about->location[0] == '/') return "it lies outside the model's folder";
-  if (snprintf(path, sizeof path, "%s/%s", source->folder, about->location) >= (int)sizeof path)
-    return "its path is too long";
-  if (!realpath(path, real)) return uv_strerror(uv_translate_sys_error(errno));
-  if (!stays_with_model(source, real)) return "it lies outside the model's folder";
-  const char *fault = sn__file_open(real, fd, &file_size);
-  if (fault || (*offset <= file_size && bytes <= file_size - *offset)) return fault;
-  close(*fd);
-  return "it is truncated";
-}
-
-static sn_tensor *make_tensor(sn__reader *reader, const description *about, bool constant) {
-  if (reader->failure) return NULL;
-  return sn__tensor_bound(reader->document->runtime, about->dtype, &about->shape, constant, &reader->failure);
-}
-
-static sn_tensor *read_external(sn__reader *reader, const description *about, uint64_t bytes, bool constant) {
-  int fd = -1;
-  uint64_t offset = 0;
-  sn_tensor *tensor = NULL;
-  const char *fault = open_external(&reader->source, about, bytes, &fd, &offset);
-  if (!fault) {
-    if ((tensor = make_tensor(reader, about, constant)))
-      fault = sn__file_read(fd, offset, sn__tensor_data(tensor), bytes);
-    close(fd);
-  }
-  if (fault)
+static void locate_external(sn__reader *reader, const description *about, uint64_t bytes,
+                            sn__payload *where) {
+  char real[PATH_MAX];
+  uint64_t length = bytes;
+  const char *fault = NULL;
+  if (!parse_size(about->offset, &where->offset) || !parse_size(about->length, &length))
+    fault = "its offset or length is no number";
+  else if (length != bytes)
+    fault = "its length does not match the tensor's shape";
+  else
+    fault = sn__find_external(&reader->source, about->location, where->offset, bytes, real);
+  if (fault) {
     sn__reader_fail(reader, SN_ERROR_IO, "cannot read tensor \"%s\" from %s: %s", about->name,
                     about->location, fault);
-  return tensor;
+    return;
+  }
+  where->location = about->location;
+  where->path =
+      sn__reader_string(reader, (sn__bytes){(unsigned char *)real, (unsigned char *)real + strlen(real)});
 }
 
-static sn_tensor *read_inline(sn__reader *reader, sn__bytes message, const description *about, uint64_t bytes,
-                              bool constant) {
-  size_t size = about->narrow.bits ? 1 : sn_dtype_size(about->dtype);
-  uint64_t list = (uint64_t)types[about->data_type].list;
-  sn__wire_type wire = list == FLOAT_DATA ? SN__FIXED32 : list == DOUBLE_DATA ? SN__FIXED64 : SN__VARINT;
-  bool is_raw = sn__bytes_size(about->raw) > 0;
-  uint64_t held =
-      is_raw ? sn__bytes_size(about->raw) : sn__reader_count_numbers(reader, message, list, wire) * size;
+static sn__wire_type wire_type_of(const description *about) {
+  const int list = types[about->data_type].list;
+  return list == FLOAT_DATA ? SN__FIXED32 : list == DOUBLE_DATA ? SN__FIXED64 : SN__VARINT;
+}
+
+static size_t listed_size(const description *about) {
+  return about->narrow.bits ? 1 : sn_dtype_size(about->dtype);
+}
+
+/* Checks that the tensor has that many bytes, and says where. Returns false if they are in a typed list. */
+static bool locate(sn__reader *reader, sn__bytes message, const description *about, uint64_t bytes,
+                   sn__payload *where) {
+  *where = (sn__payload){.name = about->name};
+  if (about->is_external) {
+    locate_external(reader, about, bytes, where);
+    return true;
+  }
+  uint64_t held = about->skimmed_length ? about->skimmed_length : sn__bytes_size(about->raw);
+  const bool is_raw = held > 0;
+  if (!is_raw)
+    held = sn__reader_count_numbers(reader, message, (uint64_t)types[about->data_type].list,
+                                    wire_type_of(about)) *
+           listed_size(about);
   if (held != bytes)
     sn__reader_fail(reader, SN_ERROR_FORMAT,
                     "tensor \"%s\" is %s, which takes %" PRIu64 " bytes, but it holds %" PRIu64, about->name,
                     sn__shape_text(&about->shape).text, bytes, held);
-  sn_tensor *tensor = make_tensor(reader, about, constant);
-  if (!tensor) return NULL;
-  char *to = sn__tensor_data(tensor);
-  if (is_raw) memcpy(to, about->raw.begin, bytes);
-  for (sn__field field; !is_raw && sn__reader_field(reader, &message, &field);)
-    for (uint64_t value; field.number == list && sn__reader_number(reader, &field.bytes, wire, &value);
-         to += size)
-      memcpy(to, &value, size);
-  return tensor;
+  if (about->skimmed_length > reader->file_size)
+    sn__reader_fail(reader, SN_ERROR_FORMAT, "the file is damaged");
+  where->offset = about->skimmed_offset;
+  where->memory = about->skimmed_length ? NULL : about->raw.begin;
+  return is_raw;
 }
 
-sn_tensor *sn__read_tensor(sn__reader *reader, sn__bytes message, bool constant, const char **name) {
+static void read_list(sn__reader *reader, sn__bytes message, const description *about, char *to) {
+  const uint64_t list = (uint64_t)types[about->data_type].list;
+  for (sn__field field; sn__reader_field(reader, &message, &field);)
+    for (uint64_t value;
+         field.number == list && sn__reader_number(reader, &field.bytes, wire_type_of(about), &value);
+         to += listed_size(about))
+      memcpy(to, &value, listed_size(about));
+}
+
+sn_tensor *sn__read_tensor(sn__reader *reader, sn__bytes message, bool constant, const char **name,
+                           sn__payload *later) {
   description about = describe(reader, message);
   sn_dtype dtype = constant ? about.dtype : sn__onnx_dtype(about.data_type);
   const char *why;
@@ -213,8 +208,24 @@ sn_tensor *sn__read_tensor(sn__reader *reader, sn__bytes message, bool constant,
 
   uint64_t bits = about.narrow.bits ? (uint64_t)about.narrow.bits : 8 * sn_dtype_size(dtype);
   uint64_t bytes = ((uint64_t)sn_shape_count(about.shape) * bits + 7) / 8;
-  sn_tensor *tensor = about.is_external ? read_external(reader, &about, bytes, constant)
-                                        : read_inline(reader, message, &about, bytes, constant);
+  sn__payload where;
+  const bool is_raw = locate(reader, message, &about, bytes, &where);
+  if (reader->failure) return NULL;
+  sn_tensor *tensor =
+      sn__tensor_bound(reader->document->runtime, dtype, &about.shape, constant, &reader->failure);
+  if (!tensor) return NULL;
+  where.tensor = tensor;
+  /* The bytes of a skimmed file are gone by then. */
+  const bool may_wait =
+      is_raw && !(where.memory && reader->source.path) && dtype != SN_BOOL && !about.narrow.bits;
+  if (later && may_wait && bytes > SN__LARGEST_SMALL_WEIGHT) {
+    *later = where;
+    return tensor;
+  }
+  if (is_raw)
+    reader->failure = sn__payload_fetch(reader->payloads, &where, 0, bytes);
+  else
+    read_list(reader, message, &about, sn__tensor_data(tensor));
   if (reader->failure) {
     sn_tensor_release(tensor);
     return NULL;

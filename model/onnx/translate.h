@@ -1,20 +1,32 @@
-/* Calls the ops of a whole ONNX graph on a scope. */
+/* Calls the ops of a part on a graph, in turns.
+ *
+ * A branch whose condition is known, and the body of a function, are taken in as they come. Nodes that need a
+ * size which depends on data become one op, which calls them as a part of their own when that is known. */
 #ifndef SN_MODEL_ONNX_TRANSLATE_H
 #define SN_MODEL_ONNX_TRANSLATE_H
 
-#include "model/onnx/document.h"
+#include "model/onnx/sizes.h"
+#include "model/part.h"
 
-/* One use of a graph. */
-typedef struct sn__graph_call {
-  const sn__onnx_graph *graph;
-  sn_tensor *const *inputs;
-  sn_tensor *random_key; /* NULL unless the graph needs it */
-  const int *wanted;     /* which of the graph's outputs, or NULL for the first `output_count` */
-  int output_count;
-} sn__graph_call;
+typedef struct sn__translator {
+  sn__graph *graph;
+  sn_model *model;
+  struct sn__frame *frame; /* the innermost subgraph that is under way */
+  sn__sizes sizes;
+  sn_tensor **outputs;
+} sn__translator;
 
-/* Imports the nodes that the wanted outputs need. A node whose inputs are not known well enough becomes an op
- * that imports it later. The outputs are borrowed from the scope, the inputs or the document. */
-bool sn__translate(sn_scope *scope, const sn__graph_call *call, sn_tensor **outputs);
+/* Failures go to the graph's scope. The `outputs` are set at the end, and borrowed from that scope. */
+void sn__translator_begin(sn__translator *translator, sn__graph *graph, const sn__part *part,
+                          sn_tensor *const *inputs, sn_tensor **outputs);
+
+/* Takes the work that it does off the budget, and says whether it has ended. */
+bool sn__translate_some(sn__translator *translator, int *budget);
+
+void sn__translator_end(sn__translator *translator);
+
+/* import.c: calls a node's ops. There is room after its inputs, which holds the random key. */
+bool sn__import_node(sn_scope *scope, const sn__onnx_node *node, sn_tensor *const *inputs,
+                     sn_tensor **outputs);
 
 #endif

@@ -1,6 +1,8 @@
 sources += files(
   'activations.c',
   'attention.c',
+  'awaiting.c',
+  'caches.c',
   'chains.c',
   'epilogue.c',
   'exactness.c',

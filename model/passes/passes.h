@@ -13,8 +13,24 @@
 /* The set of passes that a list of names between commas stands for. It fails on a name that is none. */
 bool sn__passes_named(const char *names, uint32_t *passes, sn_error *error);
 
-void sn__run_passes(sn__graph *graph, uint32_t skipped);
+/* A program gets the open round, and says which of the others its bindings get. */
+typedef enum sn__round {
+  SN__OPEN_ROUND,
+  SN__FULL_ROUND, /* every pass: for a network of images, or one whose sizes are fixed */
+  SN__LIGHT_ROUND /* only what the open round had to leave, which keeps a new length cheap */
+} sn__round;
 
+typedef struct sn__pass_cursor {
+  sn__round round;
+  uint32_t skipped;
+  int next;
+  sn__round next_round; /* set by the open round */
+} sn__pass_cursor;
+
+/* Goes on with a round, takes its work off the budget, and says whether it has ended. */
+bool sn__run_passes(sn__graph *graph, sn__pass_cursor *cursor, int *budget);
+
+void sn__pass_caches(sn__graph *graph, sn__node *node);
 void sn__pass_halves(sn__graph *graph, sn__node *node);
 void sn__pass_simplify(sn__graph *graph, sn__node *node);
 void sn__pass_activations(sn__graph *graph, sn__node *node);
@@ -30,8 +46,9 @@ void sn__pass_prologue(sn__graph *graph, sn__node *node);
 void sn__pass_chains(sn__graph *graph, sn__node *node);
 void sn__pass_separable(sn__graph *graph, sn__node *node);
 
-/* These need to see the whole graph. The first only marks values, for whichever pass comes next. */
+/* These need to see the whole graph. The first two only mark it, for the passes that come next. */
 void sn__pass_exactness(sn__graph *graph);
+void sn__mark_awaiting(sn__graph *graph);
 void sn__pass_views(sn__graph *graph);
 
 #endif

@@ -18,6 +18,7 @@ static sn_tensor *merged_slices(sn__graph *graph, const sn__node *node) {
 
 static bool repeats_along(sn_tensor *x, int axis) {
   const char *data = sn__constant_data(x);
+  if (!data) return false;
   size_t step = (size_t)sn__shape_product(&x->shape, axis + 1, x->shape.rank) * sn_dtype_size(x->dtype);
   size_t block = step * (size_t)x->shape.dims[axis];
   for (size_t at = 0; at < sn__tensor_bytes(x); at += block)
@@ -53,6 +54,7 @@ static sn_tensor *simplified(sn__graph *graph, const sn__node *node) {
   const sn__op *op = node->op;
   if (op->cls == &sn__transpose_class && sn__producer(graph, node->in[0], op->cls))
     return sn__transposed(graph, node->in[0], *(const sn_axes *)op->params);
+  if (graph->has_open_sizes) return NULL;
   if (op->view_offset == 0 && sn__shape_equal(&op->in[0].shape, &op->out[0].shape)) return node->in[0];
   if (op->cls == &sn__slice_class) return merged_slices(graph, node);
   if (op->cls == &sn__binary_class) return without_expand(graph, node);

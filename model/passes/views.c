@@ -57,14 +57,16 @@ static void split_into_slices(sn__graph *graph, sn__node *node) {
                       sn_slice(&graph->scope, node->in[0], -1, start, start + width_of(node->out[i])));
 }
 
-static void view_slice(const survey *s, const sn__node *node) {
+static void view_slice(const survey *s, sn__node *node) {
   const sn__slice_params *p = node->op->params;
   const sn_tensor *x = node->in[0], *y = node->out[0];
   const int last = x->shape.rank - 1;
   if (x->buffer || y->count == 0 || !may_be_read_apart(s->graph, y) || p->steps[last] != 1) return;
   for (int axis = 0; axis < last; axis++)
     if (p->shape.dims[axis] != x->shape.dims[axis] || p->steps[axis] != 1) return;
-  node->op->view_offset = p->starts[last];
+  const int64_t start = p->starts[last];
+  if (!sn__graph_own_op(s->graph, node)) return;
+  node->op->view_offset = start;
   s->places[y->value].pitch = width_of(x);
 }
 
@@ -84,7 +86,7 @@ static void put(const survey *s, sn__node *producer, place where) {
   s->places[producer->out[0]->value] = where;
   producer->target = where.home;
   producer->target_offset = where.offset;
-  if (where.pitch) producer->op->pitch = where.pitch;
+  if (where.pitch && sn__graph_own_op(s->graph, producer)) producer->op->pitch = where.pitch;
 }
 
 static void aim(const survey *s, const sn_tensor *x, place where) {
@@ -107,7 +109,8 @@ static bool is_range_of_later(const survey *s, const sn__node *concat, bool has_
 }
 
 static void assemble(const survey *s, sn__node *concat) {
-  sn__op *op = concat->op;
+  sn__op *op = sn__graph_own_op(s->graph, concat);
+  if (!op) return;
   const sn_tensor *whole = concat->out[0];
   const int axis = sn__join_axis(op);
   const bool has_rows = sn__shape_product(&whole->shape, 0, axis) > 1;
@@ -134,6 +137,8 @@ static void settle(const survey *s, sn__node *node) {
   bool moved = false;
   for (int i = 0; i < op->input_count; i++) {
     const int64_t pitch = node->in[i] && !node->in[i]->buffer ? s->places[node->in[i]->value].pitch : 0;
+    if (pitch) op = sn__graph_own_op(s->graph, node);
+    if (!op) return;
     if (pitch) op->in[i].pitch = pitch;
     moved |= pitch || op->in[i].is_in_place;
   }

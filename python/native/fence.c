@@ -11,7 +11,8 @@ bool wait_for(sn_fence *fence, uint64_t timeout_ns, sn_status *status) {
   while (*status == SN_PENDING && timeout_ns > 0) {
     uint64_t period = timeout_ns < SIGNAL_PERIOD_NS ? timeout_ns : SIGNAL_PERIOD_NS;
     PyThreadState *thread = PyEval_SaveThread();
-    *status = sn_fence_wait(fence, period);
+    /* A thread that helps may overrun its time, so one that has a time-out does not. */
+    *status = endless ? sn_fence_help(fence, period) : sn_fence_wait(fence, period);
     PyEval_RestoreThread(thread);
     if (*status == SN_PENDING && PyErr_CheckSignals() != 0) return false;
     if (!endless) timeout_ns -= period;

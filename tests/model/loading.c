@@ -67,8 +67,11 @@ TEST(a_file_cut_off_anywhere_is_called_truncated) {
   add_conv(g, "x", "y", 1, 2, 1);
   size_t size;
   const void *bytes = onnx_bytes(g, "y", &size);
+  /* Without its last field, which imports a domain that it does not use, the model is whole. */
+  const size_t whole =
+      (size_t)((const char *)memmem(bytes, size, "com.microsoft", 13) - (const char *)bytes) - 4;
   for (size_t kept = 1; kept < size; kept++)
-    ck_assert_ptr_nonnull(strstr(refusal_of(bytes, kept).message, "truncated"));
+    if (kept != whole) ck_assert_ptr_nonnull(strstr(refusal_of(bytes, kept).message, "truncated"));
   ck_assert_ptr_nonnull(strstr(refusal_of(bytes, 0).message, "empty"));
   ck_assert_ptr_nonnull(strstr(refusal_of("\x7f"
                                           "ELF",

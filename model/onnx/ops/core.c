@@ -1,6 +1,5 @@
 /* The operators that are about the graph itself: constants, shapes, types and branches. */
-#include "memory/scope.h"
-#include "model/model.h"
+#include "model/onnx/document.h"
 #include "model/onnx/import.h"
 
 #include <limits.h>
@@ -15,7 +14,7 @@ static void import_constant(sn__import *node) {
                {"value_ints", SN__ATTRIBUTE_INTS}};
   if (node->node->attribute_count != 1)
     sn__import_reject(node, SN_ERROR_FORMAT, "it must have exactly one value");
-  node->out[0] = sn__attr_tensor(node, "value");
+  node->out[0] = sn__attr_tensor(node, sn__attr_has(node, "value") ? "value" : "sparse_value");
   for (size_t i = 0; i < sizeof forms / sizeof forms[0]; i++) {
     sn__attribute_kind kind = forms[i].kind;
     const sn__onnx_attribute *value = sn__attr_find(node, forms[i].name, kind, INT_MAX);
@@ -49,36 +48,24 @@ static void import_shape(sn__import *node) {
 }
 
 static void import_size(sn__import *node) {
-  node->out[0] = sn_constant(node->scope, SN_I64, SN_SCALAR, &node->in[0]->count);
+  const int64_t count = sn_shape_count(sn_tensor_shape(node->in[0]));
+  node->out[0] = sn_constant(node->scope, SN_I64, SN_SCALAR, &count);
 }
 
-/* A branch that is chosen while the model is planned becomes part of that plan. One that is chosen in a run
- * has plans of its own. */
-static void import_if(sn__import *node) {
-  double condition = 0;
-  if (sn__input_reals(node, 0, &condition, 1) != 1)
-    sn__import_reject(node, SN_ERROR_SHAPE, "the condition must be one value");
-  const char *name = condition != 0 ? "then_branch" : "else_branch";
-  const sn__onnx_attribute *branch = sn__attr_find(node, name, SN__ATTRIBUTE_GRAPH, 1);
-  if (!branch || branch->graph->own_input_count > 0 || branch->graph->output_count < node->output_count) {
-    sn__import_reject(node, SN_ERROR_FORMAT, "its %s is missing, has inputs, or has fewer than %d outputs",
-                      name, node->output_count);
-    return;
-  }
-  sn__graph_call call = {branch->graph, node->in + branch->first_input,
-                         branch->graph->random ? node->random_key : NULL, NULL, node->output_count};
-  if (node->scope->recorder)
-    sn__translate(node->scope, &call, node->out);
-  else if (!node->scope->failure)
-    sn__model_call(node->scope, SN__CONTAINER(node->node->document, sn_model, document), &call, node->out);
-}
+/* translate.c takes in the bodies of these two, so they have no function. */
+const sn__onnx_op sn__onnx_call = {"function", 1, 0, SN__ONNX_VARIADIC, .has_subgraphs = true};
+
+const sn__onnx_op sn__onnx_branch_ops[] = {
+    {"If", 1, 1, 1, NULL, "then_branch else_branch", SN__BIT(0), .has_subgraphs = true},
+    {0},
+};
 
 const sn__onnx_op sn__onnx_core_ops[] = {
     {"Cast", 6, 1, 1, import_cast, "to=type saturate round_mode"},
     {"CastLike", 15, 2, 2, import_cast, "saturate round_mode"},
-    {"Constant", 1, 0, 0, import_constant, "value value_float value_floats value_int value_ints"},
+    {"Constant", 1, 0, 0, import_constant,
+     "sparse_value value value_float value_floats value_int value_ints"},
     {"Identity", 1, 1, 1, import_identity, ""},
-    {"If", 1, 1, 1, import_if, "then_branch else_branch", SN__BIT(0)},
     {"Shape", 1, 1, 1, import_shape, "start end"},
     {"Size", 1, 1, 1, import_size, ""},
     {0},

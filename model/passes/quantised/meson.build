@@ -1,1 +1,1 @@
-sources += files('products.c', 'quantised.c', 'weights.c', '../../onnx/narrow.c')
+sources += files('products.c', 'quantised.c', 'weights.c')
