@@ -1,4 +1,4 @@
-python = import('python').find_installation(pure: false)
+python = import('python').find_installation()
 if python.language_version().version_compare('< 3.11')
   warning('The Python package needs Python 3.11, so it is left out.')
   subdir_done()

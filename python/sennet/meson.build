@@ -1,6 +1,6 @@
 # The package is put together in this folder of the build, just as a wheel holds it.
-in_wheel = {'install': true, 'install_dir': python.get_install_dir() / 'sennet', 'install_tag': 'python-runtime'}
-link_args = ['-Wl,-rpath,$ORIGIN'] + (get_option('debug') ? [] : ['-s'])
+in_wheel = {'install': true, 'install_dir': python.get_install_dir(pure: false) / 'sennet', 'install_tag': 'python-runtime'}
+binary = in_wheel + {'install_rpath': '$ORIGIN', 'link_args': get_option('debug') ? [] : ['-s']}
 
 modules = []
 foreach name : [
@@ -37,9 +37,8 @@ core = shared_library(
   'sennet-core',
   objects: libsennet.get_shared_lib().extract_all_objects(recursive: true),
   link_with: bundled,
-  link_args: link_args,
   dependencies: [libm, dependency('threads'), cc.find_library('dl', required: false)],
-  kwargs: in_wheel,
+  kwargs: binary,
 )
 
 # It is on the limited API, so it also serves every later Python.
@@ -50,9 +49,8 @@ package = modules + bundled + shared_module(
   include_directories: public_includes,
   gnu_symbol_visibility: 'hidden',
   link_with: core,
-  link_args: link_args,
   dependencies: python.dependency().partial_dependency(compile_args: true, includes: true).as_system(),
-  kwargs: in_wheel,
+  kwargs: binary,
 )
 
 # The audio libraries and their codecs would double the wheel, so pyproject.toml turns them off.
@@ -66,9 +64,8 @@ if is_variable('sennet_command') and get_option('audio').disabled()
     'command',
     objects: sennet_command.extract_all_objects(recursive: true),
     link_with: [core] + bundled,
-    link_args: link_args,
     dependencies: file_formats + [libm, dependency('threads')],
-    kwargs: in_wheel,
+    kwargs: binary,
   )
 endif
 
