@@ -67,7 +67,8 @@ if __name__ == "__main__":
     encoder = runtime.load(hf_hub_download(REPO, "onnx/encoder_model.onnx"))
     decoder = runtime.load(hf_hub_download(REPO, "onnx/decoder_model_merged.onnx"))
     tokenizer = Tokenizer.from_file(hf_hub_download(REPO, "tokenizer.json")).compile()
-    *prompt, end = map(tokenizer.token_to_id, [*PROMPT, "<|endoftext|>"])
+    vocabulary = tokenizer.get_vocab()
+    prompt, end = [vocabulary[token] for token in PROMPT], vocabulary["<|endoftext|>"]
     for start in range(0, len(sound), WINDOW):
         states = encoder({"input_features": log_mel(sound[start : start + WINDOW])})["last_hidden_state"]
         print(tokenizer.decode(decode(decoder, states, prompt, end)).strip())
