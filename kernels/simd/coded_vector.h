@@ -87,7 +87,7 @@ INLINE vb encode_as(const encoder *e, const vf steps[4], int vectors, bool satur
 #if !defined(X86) && !defined(SN__BUILD_NEON)
   saturates = false;
 #endif
-  vi v[4];
+  vi v[4] = {{0}};
   UNROLL for (int i = 0; i < vectors; i++) v[i] =
       vi_round(saturates ? steps[i] : vf_min(vf_max(steps[i], e->low), e->high));
   UNROLL for (int i = vectors; i < 4; i++) v[i] = v[i - vectors];
@@ -104,8 +104,9 @@ INLINE vb encode_as(const encoder *e, const vf steps[4], int vectors, bool satur
 #elif defined(SN__BUILD_NEON)
   const int16x8_t low = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(v[0]), v[1]), (int16x8_t)e->zero);
   const int16x8_t high = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(v[2]), v[3]), (int16x8_t)e->zero);
-  const vb bytes = vqmovun_high_s16(vqmovun_s16(low), high);
-  return (saturates ? vmaxq_u8(bytes, e->least) : bytes) ^ e->flip;
+  vb bytes = vqmovun_high_s16(vqmovun_s16(low), high);
+  if (saturates) bytes = vmaxq_u8(bytes, e->least);
+  return bytes ^ e->flip;
 #else
   vb bytes;
   UNROLL for (int i = 0; i < 4; i++) vi_store_bytes((uint8_t *)&bytes + i * LANES, v[i] + e->zero);
@@ -118,7 +119,17 @@ INLINE vb encode(const encoder *e, const vf steps[4], int vectors) {
 }
 
 /* Covers a row of `columns` with calls of `piece(..., first column, vectors, count)`. All but the last have
- * whole vectors, and constants for the last two arguments. */
+ * whole vectors, and constants for the last two arguments. An instrumented build makes the same calls from
+ * one place, since four copies of each piece take it minutes to compile. */
+#ifdef SN__NO_UNROLLING
+INLINE int piece_columns(int64_t left) {
+  return left >= QUAD ? QUAD : left >= 2 * LANES ? 2 * LANES : left >= LANES ? LANES : (int)left;
+}
+
+#define EACH_QUAD(columns, piece, ...)                                        \
+  for (int64_t at_ = 0; at_ < (columns); at_ += piece_columns((columns)-at_)) \
+  piece(__VA_ARGS__, at_, (piece_columns((columns)-at_) + LANES - 1) / LANES, piece_columns((columns)-at_))
+#else
 #define EACH_QUAD(columns, piece, ...)                                             \
   do {                                                                             \
     int64_t at_ = 0;                                                               \
@@ -133,5 +144,6 @@ INLINE vb encode(const encoder *e, const vf steps[4], int vectors) {
     }                                                                              \
     if (at_ < (columns)) piece(__VA_ARGS__, at_, 1, (columns)-at_);                \
   } while (0)
+#endif
 
 #endif

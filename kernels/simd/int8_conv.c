@@ -104,7 +104,7 @@ INLINE void requantise_columns(const sn__requantisation *task, variant kind, int
   const encoder e = encoder_for(t.y_quantiser, t.bounds);
   const decoder d = decoder_for(t.residual_quantiser);
   const vf low = vf_splat(t.rounding.low), high = vf_splat(t.rounding.high);
-  vf scale[4], shift[4], v[4];
+  vf scale[4] = {{0}}, shift[4] = {{0}}, v[4] = {{0}};
   UNROLL for (int i = 0; i < vectors; i++) {
     scale[i] = vf_load(t.terms->scale + column + i * LANES);
     shift[i] = vf_load(t.terms->shift + column + i * LANES);
@@ -143,7 +143,7 @@ static void requantise(const sn__requantisation *t) {
 
 INLINE void quantise_columns(uint8_t *y, const float *values, const encoder *e, float to_steps,
                              int64_t column, int vectors, int64_t count) {
-  vf v[4];
+  vf v[4] = {{0}};
   UNROLL for (int i = 0; i < vectors; i++) v[i] = vf_load(values + column + i * LANES) * to_steps;
   vb_store_first(y + column, encode(e, v, vectors), count);
 }

@@ -152,7 +152,7 @@ typedef struct combiner {
 
 INLINE void combine_columns(const combiner *c, int64_t row, int64_t column, int vectors, int64_t count) {
   const sn__combination *t = &c->task;
-  vf a[4], b[4];
+  vf a[4] = {{0}}, b[4] = {{0}};
   load_values(a, &t->a, &c->a, row, column, vectors, count);
   load_values(b, &t->b, &c->b, row, column, vectors, count);
   if (t->op == SN_BINARY_ADD) {
@@ -189,7 +189,7 @@ static void combine(const sn__combination *task) {
 INLINE void add_columns(const combiner *c, vf a_steps, vf b_steps, int64_t column, int vectors,
                         int64_t count) {
   const uint8_t *a = (const uint8_t *)c->task.a.data + column, *b = (const uint8_t *)c->task.b.data + column;
-  vf v[4];
+  vf v[4] = {{0}};
   EACH_VECTOR v[i] = vf_fma(decode(&c->a, vi_load_bytes_up_to(a + i * LANES, count - i * LANES)), a_steps,
                             decode(&c->b, vi_load_bytes_up_to(b + i * LANES, count - i * LANES)) * b_steps);
   vb_store_first(c->task.y + column, encode(&c->y, v, vectors), count);
@@ -216,7 +216,7 @@ static void work_out_terms(column_terms *terms, const sn__combination *t, int64_
   const float unit = t->y_quantiser.scale;
   const vf step = vf_splat(t->a.quantiser.scale / unit);
   for (int64_t j = 0; j < t->columns; j += LANES) {
-    vf b[4], c[4] = {vf_zero()};
+    vf b[4] = {{0}}, c[4] = {{0}};
     load_values(b, &t->b, &b_decoder, 0, j, 1, t->columns - j);
     if (t->c.data) load_values(c, &t->c, &c_decoder, 0, j, 1, t->columns - j);
     const bool scales = t->op == SN_BINARY_MUL || t->op == SN_BINARY_PRELU;
@@ -238,7 +238,7 @@ static void work_out_terms(column_terms *terms, const sn__combination *t, int64_
 INLINE void map_columns(const combiner *c, const column_terms *terms, bool bends, int64_t first,
                         int64_t column, int vectors, int64_t count) {
   const uint8_t *a = (const uint8_t *)c->task.a.data + first + column;
-  vf v[4];
+  vf v[4] = {{0}};
   EACH_VECTOR {
     const int64_t j = column + i * LANES;
     const vf x = decode(&c->a, vi_load_bytes_up_to(a + i * LANES, count - i * LANES));
@@ -333,7 +333,7 @@ INLINE void average_columns(const sn__coded_pooling *task, int64_t channel, int 
       EACH_VECTOR sums[i] += vi_load_bytes_up_to(t.x + tap + i * LANES, count - i * LANES) ^ flip;
     }
     /* Dividing keeps an average that lies halfway between two codes there. */
-    vf v[4];
+    vf v[4] = {{0}};
     EACH_VECTOR v[i] = vf_from_ints(sums[i] - zeros) / t.divisor * to_steps;
     vb_store_first(t.y + pixel * t.y_stride + channel, encode(&e, v, vectors), count);
   }
