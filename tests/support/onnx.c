@@ -113,6 +113,16 @@ void onnx_constant(onnx_graph *graph, const char *name, array values) {
   remember(&graph->others, name, values);
 }
 
+void onnx_raw_constant(onnx_graph *graph, const char *name, int data_type, sn_shape shape, const void *bytes,
+                       size_t size) {
+  message m = {0};
+  for (int axis = 0; axis < shape.rank; axis++) put_int(&m, 1, shape.dims[axis]);
+  put_int(&m, 2, data_type);
+  put_string(&m, 8, name);
+  put_bytes(&m, 9, bytes, size);
+  put_message(&graph->body, 5, m);
+}
+
 static void put_names(message *m, int field, const char *names) {
   for (const char *name = names; *names; name++) {
     size_t length = strcspn(name, ",");

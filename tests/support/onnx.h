@@ -19,6 +19,10 @@ onnx_graph *onnx_begin(int opset);
 void onnx_input(onnx_graph *graph, const char *name, array values);
 void onnx_constant(onnx_graph *graph, const char *name, array values);
 
+/* A constant of any of ONNX's TensorProto.DataType, as a file holds it. */
+void onnx_raw_constant(onnx_graph *graph, const char *name, int data_type, sn_shape shape, const void *bytes,
+                       size_t size);
+
 /* Names stand between commas, and an empty one is left out. Attributes stand between spaces:
  *   axis=-1  alpha=0.5  mode='edge'  pads=[1,1]  scales=[1.0,2.5]  activations=['Tanh','Relu']
  * A number with a point is a float. value=@c is the tensor of an earlier constant `c`, and

@@ -101,11 +101,11 @@ static void import_linear_matmul(sn__import *node) {
   sn_tensor *one = sn_constant(scope, SN_F32, SN_SCALAR, &(float){1});
   sn_matmul_integer_options options = {
       .size = sizeof options, .a_zero_point = in[A_ZERO], .b_zero_point = in[B_ZERO]};
-  if (sn__constant_data(in[A_SCALE]) && in[A_SCALE]->count == 1) {
+  if (sn__rank_of(in[A_SCALE]) == 0 || (sn__constant_data(in[A_SCALE]) && in[A_SCALE]->count == 1)) {
     options.a_scale = one;
     options.b_scale = sn_div(scope, sn_mul(scope, in[A_SCALE], in[B_SCALE]), in[Y_SCALE]);
   } else {
-    options.a_scale = sn_div(scope, in[A_SCALE], in[Y_SCALE]);
+    options.a_scale = sn_div(scope, sn_cast(scope, in[A_SCALE], SN_F32), in[Y_SCALE]);
     options.b_scale = in[B_SCALE];
   }
   node->out[0] = sn_quantise(scope, sn_matmul_integer(scope, in[A], in[B], &options), one, in[Y_ZERO], NULL);

@@ -1,2 +1,2 @@
-suites += {'quantised': files('blocks.c', 'kernels.c', 'lstm.c', 'matmul.c', 'quantise.c')}
+suites += {'quantised': files('blocks.c', 'kernels.c', 'lstm.c', 'matmul.c', 'onnx.c', 'quantise.c', '../../model/jobs.c')}
 reference_sources += files('../../reference/quantised.c')
