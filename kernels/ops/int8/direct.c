@@ -5,11 +5,10 @@
 #include "kernels/ops/int8/weights.h"
 
 enum {
-  BAND_CYCLES = 30000,        /* repay the work of setting a band up */
-  LONGEST_UNIT = 400000,      /* cycles */
-  MAX_BAND = 1024,            /* pixels, which bounds the table of offsets */
-  LIGHT_WEIGHTS = 192 * 1024, /* bytes that stay in L2 from band to band */
-  STAGED_SLACK = 64           /* bytes, for the depth that packing adds to the last tap */
+  BAND_CYCLES = 30000,       /* repay the work of setting a band up */
+  LONGEST_UNIT = 400000,     /* cycles */
+  MAX_BAND = 1024,           /* pixels, which bounds the table of offsets */
+  LIGHT_WEIGHTS = 192 * 1024 /* bytes that stay in L2 from band to band */
 };
 
 typedef struct direct {
@@ -70,8 +69,16 @@ static int64_t best_band(const sn__int8_conv *conv, const direct *d) {
 
 /* With several taps, staging costs little beside the products. */
 static bool can_read_in_place(const sn__op *op, const sn__int8_conv *conv, const direct *d) {
-  return d->kernels->a_bytes == 1 && d->kernels->a_shift == sn__sign_bit(op->in[SN__INT8_X].dtype) &&
+  return d->kernels->a_bytes == 1 && !d->kernels->for_small_codes &&
+         d->kernels->a_shift == sn__sign_bit(op->in[SN__INT8_X].dtype) &&
          d->depth == d->weights.piece.depth && conv->geometry.taps == 1 && !reads_padding(&conv->geometry);
+}
+
+/* For one form of a band. It has slack for the depth that packing adds to the last tap. */
+static int64_t staged_bytes(const direct *d, const sn__igemm_kernels *kernels) {
+  return kernels
+             ? sn__round_up(d->bands.staged_count * kernels->a_bytes + kernels->group * kernels->a_bytes, 64)
+             : 0;
 }
 
 static void cut_units(sn__op *op, const sn__int8_conv *conv, direct *d) {
@@ -122,12 +129,20 @@ static bool list_taps(sn__op *op, const sn__int8_conv *conv, direct *d) {
 
 /* Running */
 
+/* The band's input, as the ordinary kernels read it or those for small codes. */
+typedef struct form {
+  const sn__igemm_kernels *kernels;
+  char *scratch;
+  const char *a; /* NULL until a piece asks for it */
+} form;
+
 /* The band at hand. */
 typedef struct product {
   const sn__int8_conv *conv;
   sn__int8_epilogue *epilogue;
+  sn__int8_staging staging;
   sn__band band;
-  const char *a;
+  form forms[2];
   int32_t *row_sums;
   int64_t summed_group; /* whose sums those are, or -1 */
 } product;
@@ -141,25 +156,33 @@ static const char *input_in_place(const sn__int8_conv *conv, const sn__band *ban
   return x;
 }
 
+static const form *form_for(product *p, const sn__int8_piece *piece) {
+  form *f = &p->forms[piece->is_small];
+  if (f->a) return f;
+  p->staging.form = f->kernels;
+  sn__int8_stage(&p->staging, &p->band, f->scratch);
+  f->a = f->scratch;
+  return f;
+}
+
 /* One group's rows of A, from pixel `first` of the band on. */
-static sn__igemm_rows rows_from(const product *p, int64_t group, int64_t first) {
-  const direct *d = p->conv->plan;
-  sn__igemm_rows rows = d->rows;
+static sn__igemm_rows rows_from(const sn__int8_conv *conv, const form *f, int64_t group, int64_t first) {
+  sn__igemm_rows rows = ((const direct *)conv->plan)->rows;
   const int64_t skipped = rows.row_offsets ? 0 : first * rows.stride;
-  rows.data = p->a + (group * p->conv->group_in + skipped) * d->kernels->a_bytes;
+  rows.data = f->a + (group * conv->group_in + skipped) * f->kernels->a_bytes;
   if (rows.row_offsets) rows.row_offsets += first;
   return rows;
 }
 
 /* Windows overlap, so each staged place is summed once. */
-static void sum_windows(const product *p, int64_t group) {
+static void sum_windows(const product *p, const form *f, int64_t group) {
   const sn__int8_conv *conv = p->conv;
   const direct *d = conv->plan;
   const sn__band_axis *axes = d->bands.axes;
   const int64_t channels = conv->geometry.channels;
   int32_t *place_sums = p->row_sums + d->band_pixels;
-  const sn__igemm_rows places = {.data = rows_from(p, group, 0).data, .stride = channels};
-  p->epilogue->kernels->sum_rows(place_sums, &places, d->kernels, d->places, conv->group_in,
+  const sn__igemm_rows places = {.data = rows_from(conv, f, group, 0).data, .stride = channels};
+  p->epilogue->kernels->sum_rows(place_sums, &places, f->kernels, d->places, conv->group_in,
                                  sn__unsigned_zero(p->epilogue->x));
   sn__int8_windows windows = {.rows = p->band.size[SN__HEIGHT],
                               .columns = p->band.size[SN__WIDTH],
@@ -172,41 +195,38 @@ static void sum_windows(const product *p, int64_t group) {
   sn__int8_sum_windows(p->row_sums, place_sums, &windows);
 }
 
-static const int32_t *row_sums_of(product *p, int64_t group) {
+static const int32_t *row_sums_of(product *p, const form *f, int64_t group) {
   if (p->summed_group == group) return p->row_sums;
   const direct *d = p->conv->plan;
-  const sn__igemm_rows rows = rows_from(p, group, 0);
+  const sn__igemm_rows rows = rows_from(p->conv, f, group, 0);
   if (d->places)
-    sum_windows(p, group);
+    sum_windows(p, f, group);
   else
-    p->epilogue->kernels->sum_rows(p->row_sums, &rows, d->kernels, p->band.pixels, p->conv->group_in,
+    p->epilogue->kernels->sum_rows(p->row_sums, &rows, f->kernels, p->band.pixels, p->conv->group_in,
                                    sn__unsigned_zero(p->epilogue->x));
   p->summed_group = group;
   return p->row_sums;
 }
 
-/* A piece of the weights, and its place in the tile of sums. */
-typedef struct tile_part {
-  int64_t group, column;
-  sn__panel panel;
-} tile_part;
-
-/* The parts go in order, since each writes whole vectors over the start of the next. */
-static void multiply_rows(product *p, const tile_part *parts, int64_t count, const int32_t *initial,
+/* The pieces go in order, since each writes whole vectors over the start of the next. */
+static void multiply_rows(product *p, const sn__int8_piece *pieces, int64_t count, const int32_t *initial,
                           sn__span rows) {
   const direct *d = p->conv->plan;
   sn__int8_epilogue *e = p->epilogue;
-  sn__igemm_block block = {.rows = rows.end - rows.begin, .depth = d->depth, .c_stride = SN__SUMS_STRIDE};
-  for (const tile_part *part = parts; part < parts + count; part++) {
-    block.columns = part->panel.columns;
-    block.a = rows_from(p, part->group, rows.begin);
-    block.b = part->panel.codes;
-    block.initial = initial + part->column;
-    block.c = e->sums + part->column;
-    d->kernels->multiply(&block);
+  sn__igemm_block block = {.rows = rows.end - rows.begin, .c_stride = SN__SUMS_STRIDE};
+  for (const sn__int8_piece *piece = pieces; piece < pieces + count; piece++) {
+    const form *f = form_for(p, piece);
+    const int64_t column = piece->channels.begin - e->channel;
+    block.columns = piece->panel.columns;
+    block.depth = piece->is_small ? sn__round_up(d->depth, f->kernels->group) : d->depth;
+    block.a = rows_from(p->conv, f, piece->group, rows.begin);
+    block.b = piece->panel.codes;
+    block.initial = initial + column;
+    block.c = e->sums + column;
+    f->kernels->multiply(&block);
     if (e->terms.has_zeros)
-      e->kernels->subtract_zeros(block.c, row_sums_of(p, part->group) + rows.begin,
-                                 e->terms.zero + part->column, block.rows, block.columns);
+      e->kernels->subtract_zeros(block.c, row_sums_of(p, f, piece->group) + rows.begin,
+                                 e->terms.zero + column, block.rows, block.columns);
   }
   sn__int8_epilogue_run(e, e->sums, p->band.pixel + rows.begin, block.rows);
 }
@@ -215,40 +235,41 @@ static void multiply_rows(product *p, const tile_part *parts, int64_t count, con
 static void multiply_pieces(product *p, int64_t first, int64_t count) {
   const direct *d = p->conv->plan;
   sn__int8_epilogue *e = p->epilogue;
-  tile_part parts[SN__SUMS_COLUMNS];
-  sn__span channels = {0};
-  for (int64_t i = 0; i < count; i++) {
-    const sn__int8_piece piece = sn__int8_piece_at(&d->weights, first + i);
-    if (i == 0) channels.begin = piece.channels.begin;
-    channels.end = piece.channels.end;
-    parts[i] = (tile_part){
-        .group = piece.group,
-        .column = piece.channels.begin - channels.begin,
-        .panel = sn__panel_at(&piece.panels, (const char *)e->tile->in[SN__INT8_W] + piece.offset, 0)};
-  }
-  sn__int8_epilogue_select(e, channels);
+  sn__int8_piece pieces[SN__SUMS_COLUMNS];
+  pieces[0] = sn__int8_piece_at(&d->weights, e->tile->in[SN__INT8_W], first);
+  for (int64_t i = 1; i < count; i++)
+    pieces[i] = sn__int8_piece_at(&d->weights, e->tile->in[SN__INT8_W], first + i);
+  sn__int8_epilogue_select(e, (sn__span){pieces[0].channels.begin, pieces[count - 1].channels.end});
   _Alignas(64) int32_t initial[SN__SUMS_STRIDE];
-  for (const tile_part *part = parts; part < parts + count; part++)
-    e->kernels->start_sums(initial + part->column, e->terms.initial + part->column, part->panel.sums,
-                           d->kernels->a_shift - sn__unsigned_zero(e->x), part->panel.columns);
+  for (const sn__int8_piece *piece = pieces; piece < pieces + count; piece++) {
+    const int64_t column = piece->channels.begin - e->channel;
+    e->kernels->start_sums(initial + column, e->terms.initial + column, piece->panel.sums,
+                           d->kernels->a_shift - sn__unsigned_zero(e->x), piece->panel.columns);
+    if (!piece->centre) continue;
+    for (int64_t j = 0; j < piece->panel.columns; j++) e->terms.zero[column + j] -= piece->centre;
+    e->terms.has_zeros = true;
+  }
   const int64_t pixels = p->band.pixels;
   const int64_t step = sn__round_up(sn__even_size(pixels, SN__SUMS_ROWS), SN__IGEMM_ROW_STEP);
   for (int64_t row = 0; row < pixels; row += step)
-    multiply_rows(p, parts, count, initial, (sn__span){row, sn__min(row + step, pixels)});
+    multiply_rows(p, pieces, count, initial, (sn__span){row, sn__min(row + step, pixels)});
 }
 
 static void run(const sn__int8_conv *conv, sn__int8_epilogue *epilogue) {
   const direct *d = conv->plan;
   const sn__tile *tile = epilogue->tile;
   char *staged = (char *)epilogue->scratch + d->row_sums_bytes;
-  product p = {.conv = conv, .epilogue = epilogue, .row_sums = epilogue->scratch};
-  sn__int8_staging staging;
-  sn__int8_staging_begin(&staging, epilogue, &conv->geometry, &d->bands, d->kernels);
+  product p = {
+      .conv = conv,
+      .epilogue = epilogue,
+      .forms = {{.kernels = d->kernels, .scratch = staged},
+                {.kernels = d->kernels->for_small_codes, .scratch = staged + staged_bytes(d, d->kernels)}},
+      .row_sums = epilogue->scratch};
+  sn__int8_staging_begin(&p.staging, epilogue, &conv->geometry, &d->bands, d->kernels);
   for (int64_t unit = tile->begin, done; unit < tile->end; unit += done) {
     p.band = sn__band_at(&d->bands, &conv->geometry, unit / d->band_units);
-    p.a = d->in_place ? input_in_place(conv, &p.band, tile->in[SN__INT8_X]) : staged;
+    p.forms[0].a = p.forms[1].a = d->in_place ? input_in_place(conv, &p.band, tile->in[SN__INT8_X]) : NULL;
     p.summed_group = -1;
-    if (!d->in_place) sn__int8_stage(&staging, &p.band, staged);
 
     /* The units that follow on the same band share its staging. */
     const int64_t within = unit % d->band_units;
@@ -276,7 +297,8 @@ bool sn__int8_plan_direct(sn__op *op, sn__int8_conv *conv) {
   if (d->bands.staged_count > SN__MAX_ELEMENTS)
     return sn__reject(op, SN_ERROR_LIMIT, "the window is too large");
   cut_units(op, conv, d);
-  op->scratch_bytes = d->row_sums_bytes + d->bands.staged_count * d->kernels->a_bytes + STAGED_SLACK;
+  op->scratch_bytes =
+      d->row_sums_bytes + staged_bytes(d, d->kernels) + staged_bytes(d, d->kernels->for_small_codes);
   op->name = g->taps == 1 ? "quantised_conv.pointwise" : "quantised_conv.direct";
   conv->plan = d;
   conv->run = run;

@@ -1,7 +1,11 @@
 /* An integer convolution's weights, packed for the microkernel.
  *
  * Each group's filters are cut into *pieces* of one panel. Pieces are counted through all the groups, so
- * neighbouring ones hold neighbouring channels of the result. */
+ * neighbouring ones hold neighbouring channels of the result.
+ *
+ * Where a whole tensor has one scale, or codes have 7 bits, most pieces lie close enough around some centre
+ * for the kernels' `for_small_codes`. Such a piece is packed for those, less its centre, which then counts as
+ * a part of the zero points. The sums are the same either way. */
 #ifndef SN_KERNELS_OPS_INT8_WEIGHTS_H
 #define SN_KERNELS_OPS_INT8_WEIGHTS_H
 
@@ -24,11 +28,12 @@ sn__int8_weights sn__int8_weights_for(const sn__op *op, const sn__operand *w, in
 typedef struct sn__int8_piece {
   int64_t group;
   sn__span channels; /* of the result */
-  sn__panels panels;
-  int64_t offset; /* in bytes */
+  bool is_small;
+  int32_t centre;
+  sn__panel panel;
 } sn__int8_piece;
 
-sn__int8_piece sn__int8_piece_at(const sn__int8_weights *weights, int64_t index);
+sn__int8_piece sn__int8_piece_at(const sn__int8_weights *weights, const void *packed, int64_t index);
 
 extern const sn__op_class sn__int8_weights_class;
 

@@ -76,6 +76,32 @@ TEST_EACH_ISA(long_rows_and_heavy_weights_are_cut_into_bands) {
   layer_check(layer_of(SN_SHAPE(1, 1030, 3), 200, SN_SHAPE(1), 1));
 }
 
+/* Each 16 filters get codes within 40 of a centre of their own, and some of them one pair that is just too
+ * large for 16 bits. */
+static void narrow_weights(const layer *l) {
+  const int64_t panel = 16 * l->w.count / l->w.shape.dims[0], middle = l->w.dtype == SN_U8 ? 128 : 0;
+  for (int64_t first = 0; first < l->w.count; first += panel) {
+    const int64_t centre = middle + random_int(0, 1) * random_int(-60, 60);
+    for (int64_t i = first; i < first + panel && i < l->w.count; i++)
+      l->w.data[i] = (double)(centre + random_int(-40, 40));
+    if (random_int(0, 2)) continue;
+    l->w.data[first] = (double)(centre + 64);
+    l->w.data[first + l->w.count / l->w.shape.dims[0] / l->w.shape.dims[1]] = (double)(centre + 65);
+  }
+}
+
+TEST_EACH_ISA(pieces_of_small_codes_mix_with_others) {
+  for (int round = 0; round < 24; round++) {
+    const int64_t groups = 1 + round % 2;
+    const layer l = round < 8
+                        ? layer_of(SN_SHAPE(1, 12 * groups, 7), 70, SN_SHAPE(1), groups)
+                        : random_window(1, groups * random_int(2, 9), groups * random_int(17, 40), groups);
+    narrow_weights(&l);
+    for (int64_t i = 0; round % 4 == 0 && i < l.x.count; i++) l.x.data[i] = l.x.dtype == SN_U8 ? 255 : 127;
+    layer_check(l);
+  }
+}
+
 TEST_EACH_ISA(depthwise_takes_any_window_and_remainder) {
   for (int round = 0; round < 40; round++) {
     const int64_t channels = round % 8 ? random_int(2, 35) : random_int(60, 140);
@@ -163,7 +189,7 @@ static void expect_round_trip(layer l, const char *algorithm) {
   sn_tensor *w = put_constant(l.w);
   sn__op *op = planned(&l, w);
   const sn__op *pack = op->in[SN__INT8_W].pack;
-  sn_tensor *packed = sn__launch_input(test_scope(), op, SN__INT8_W, w);
+  sn_tensor *packed = sn__submit(test_scope(), pack->cls, pack->params, pack->params_size, &w, 1);
   const void *in = get_bytes(packed);
   void *out = test_alloc((size_t)l.w.count);
   sn__tile tile = {.op = pack, .in = &in, .out = &out, .scratch = test_alloc((size_t)pack->scratch_bytes)};
@@ -172,12 +198,14 @@ static void expect_round_trip(layer l, const char *algorithm) {
     pack->cls->unpack(&tile);
   }
   ck_assert(memcmp(out, get_bytes(w), (size_t)l.w.count) == 0);
-  sn_tensor_release(packed);
   sn__op_release(op);
 }
 
 TEST_EACH_ISA(unpacking_gives_back_every_code) {
   for (int round = 0; round < 3; round++) {
+    const layer narrow = layer_of(SN_SHAPE(1, 7, 9), 70, SN_SHAPE(3), 1);
+    narrow_weights(&narrow);
+    expect_round_trip(narrow, "direct");
     expect_round_trip(layer_of(SN_SHAPE(1, 3, 9, 9), 70, SN_SHAPE(2, 5), 1), "direct");
     expect_round_trip(layer_of(SN_SHAPE(1, 15, 9), 57, SN_SHAPE(3), 3), "direct");
     expect_round_trip(layer_of(SN_SHAPE(1, 15, 9), 15, SN_SHAPE(4), 15), "depthwise");

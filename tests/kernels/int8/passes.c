@@ -159,7 +159,9 @@ TEST_EACH_ISA(a_batch_norm_between_quantisers_is_one_pass_in_either_layout) {
   for (int is_last = 0; is_last < 2; is_last++) {
     onnx_graph *g = is_last ? with_conv() : with_image();
     add_batch_norm(g, is_last ? "c" : "x");
-    expect_jobs(g, "y", is_last ? WITHIN(CONV " quantised_mul") : "quantise quantised_mul dequantise");
+    add_step(g, "Conv", pointwise(g, "y", "z"), "z", "", -3, 128);
+    ck_assert_ptr_nonnull(strstr(rewritten_jobs(g, "z"), is_last ? CONV " quantised_mul " CONV
+                                                                 : "quantise quantised_mul transpose " CONV));
   }
 }
 
