@@ -72,19 +72,23 @@ static void advance(const winograd *w, corner *at) {
   at->image++;
 }
 
-static void list_patch(const sn__conv *conv, const float *image, int64_t top, int64_t left,
-                       const float **pixels) {
+/* Lists the pixels of a tile's patch, row by row, and returns their number. */
+static int list_patch(const sn__conv *conv, const float *x, corner at, const float **pixels) {
   const winograd *w = conv->plan;
-  const int64_t height = conv->geometry.axes[SN__HEIGHT].in, width = conv->geometry.axes[SN__WIDTH].in;
+  const sn__window_axis *down = &conv->geometry.axes[SN__HEIGHT], *across = &conv->geometry.axes[SN__WIDTH];
+  const int64_t top = sn__window_coordinate(down, at.y, 0), left = sn__window_coordinate(across, at.x, 0);
+  const float *image = x + at.image * conv->image_stride;
   const int size = w->sizes.patch;
   int64_t columns[SN__WINOGRAD_MAX_PATCH];
-  for (int j = 0; j < size; j++) columns[j] = sn__window_source(left + j, width, conv->fill);
+  for (int j = 0; j < size; j++) columns[j] = sn__window_source(left + j, across->in, conv->fill);
+  int count = 0;
   for (int i = 0; i < size; i++) {
-    const int64_t row = sn__window_source(top + i, height, conv->fill);
+    const int64_t row = sn__window_source(top + i, down->in, conv->fill);
     for (int j = 0; j < size; j++)
-      *pixels++ =
-          row < 0 || columns[j] < 0 ? w->zeros : image + (row * width + columns[j]) * conv->pixel_stride;
+      pixels[count++] =
+          row < 0 || columns[j] < 0 ? w->zeros : image + (row * across->in + columns[j]) * conv->pixel_stride;
   }
+  return count;
 }
 
 /* How many of a tile's rows or columns, from `at` on, lie inside the result. */
@@ -93,23 +97,17 @@ static int inside(const sn__conv *conv, int axis, int64_t at) {
   return (int)sn__min(w->sizes.side, conv->geometry.axes[axis].out - at);
 }
 
-static void list_tile(const sn__conv *conv, const float *x, corner at, const float **pixels) {
-  const sn__window_axis *axes = conv->geometry.axes;
-  list_patch(conv, x + at.image * conv->image_stride, sn__window_coordinate(&axes[SN__HEIGHT], at.y, 0),
-             sn__window_coordinate(&axes[SN__WIDTH], at.x, 0), pixels);
-}
-
 /* The full test, for a tile that its centre has not cleared. */
 static bool is_uneven(const sn__conv *conv, const float *x, corner at, float energy) {
   const winograd *w = conv->plan;
   const float *pixels[SN__WINOGRAD_MAX_POSITIONS];
   if (!isfinite(energy)) return true;
-  list_tile(conv, x, at, pixels);
+  const int count = list_patch(conv, x, at, pixels);
   if (energy >= least_energy)
     return energy / most_outweighed > w->kernels->least_window(w->sizes, pixels, conv->group_in,
                                                                inside(conv, SN__HEIGHT, at.y),
                                                                inside(conv, SN__WIDTH, at.x));
-  for (int i = 0; i < w->positions; i++)
+  for (int i = 0; i < count; i++)
     if (memcmp(pixels[i], w->zeros, (size_t)conv->group_in * sizeof(float)) != 0) return true;
   return false;
 }
@@ -124,7 +122,7 @@ static sn__winograd_energy transform_patch(const sn__conv *conv, const float *x,
     return w->transforms->input(to, w->in_position, patch, row_stride, pitch, conv->group_in);
   }
   const float *pixels[SN__WINOGRAD_MAX_POSITIONS];
-  list_tile(conv, x, at, pixels);
+  list_patch(conv, x, at, pixels);
   return w->transforms->edge_input(to, w->in_position, pixels, conv->group_in);
 }
 
@@ -159,9 +157,8 @@ static void sum_directly(const sn__conv *conv, const sn__conv_data *data, corner
   const winograd *w = conv->plan;
   const int64_t channels = conv->group_in, side = w->sizes.side, row_stride = w->sizes.patch * channels;
   const float *pixels[SN__WINOGRAD_MAX_POSITIONS];
-  list_tile(conv, data->x, at, pixels);
-  for (int i = 0; i < w->positions; i++)
-    memcpy(patch + i * channels, pixels[i], (size_t)channels * sizeof *patch);
+  const int count = list_patch(conv, data->x, at, pixels);
+  for (int i = 0; i < count; i++) memcpy(patch + i * channels, pixels[i], (size_t)channels * sizeof *patch);
   int64_t windows[SN__WINOGRAD_MAX_POSITIONS];
   for (int64_t i = 0; i < side * side; i++)
     windows[i] = (i / side * row_stride + i % side * channels) * w->sizes.stride;
