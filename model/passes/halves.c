@@ -15,7 +15,8 @@ static bool is_half(const sn_tensor *x) {
 
 static sn_tensor *known_wide(const sn__graph *graph, const sn_tensor *x) {
   sn_tensor *wide = is_half(x) && !x->buffer ? graph->values[x->value].note : NULL;
-  return sn__producer(graph, wide, NULL) ? wide : NULL;
+  const sn__node *producer = wide && !wide->buffer ? graph->values[wide->value].producer : NULL;
+  return producer && !producer->dead ? wide : NULL;
 }
 
 static sn_tensor *widened(sn__graph *graph, sn_tensor *x) {
@@ -50,7 +51,7 @@ static bool grows_a_cache(const sn__graph *graph, const sn__node *node) {
 static bool should_widen(const sn__graph *graph, const sn__node *node) {
   if (grows_a_cache(graph, node)) return false;
   bool computes = node->op->cls->flags & SN__OP_WIDENS,
-       follows = node->op->cls == &sn__cast_class || only_moves(node->op);
+       follows = node->op->cls == &sn__cast_class || node->only_moves || only_moves(node->op);
   for (int i = 0; i < node->op->input_count; i++)
     if ((computes && is_half(node->in[i]) && !is_cache(node->op, i)) ||
         (follows && known_wide(graph, node->in[i])))

@@ -4,10 +4,12 @@
 
 #include <stdio.h>
 
+static sn__weights weights;
 static sn__graph graph;
 
 static sn_scope *open_graph(void) {
-  sn__graph_open(&graph, test_runtime());
+  weights = (sn__weights){.runtime = test_runtime()};
+  sn__graph_open(&graph, &weights);
   return &graph.scope;
 }
 
@@ -23,6 +25,7 @@ static size_t nodes_after_pass(sn_tensor *output, sn_tensor *also) {
   sn__graph_rewrite(&graph, sn__pass_chains);
   size_t count = graph.node_count;
   ck_assert_ptr_null(sn__graph_close(&graph));
+  sn__weights_destroy(&weights);
   return count;
 }
 
