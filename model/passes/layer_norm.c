@@ -1,5 +1,8 @@
 /* Finds (x - mean) / sqrt(mean((x - mean)^2) + epsilon) over trailing axes, and x / sqrt(mean(x^2) +
- * epsilon). The epilogue pass then takes in the scale and the bias. */
+ * epsilon). The epilogue pass then takes in the scale and the bias.
+ *
+ * Over the spatial axes of a convolution's result that is instance norm, which can stay channels-last. */
+#include "kernels/ops/conv/conv.h"
 #include "kernels/ops/norm/norm.h"
 #include "kernels/ops/reduce/reduce.h"
 #include "model/passes/match.h"
@@ -45,6 +48,25 @@ static sn_tensor *match_root_division(const sn__graph *graph, sn__node *node, sn
   return NULL;
 }
 
+/* Whether a convolution made `x`, or an operand of one of the last `steps` elementwise ops that led to it. */
+static bool follows_convolution(const sn__graph *graph, const sn_tensor *x, int steps) {
+  const sn__node *node = sn__producer(graph, x, NULL);
+  if (!node) return false;
+  if (node->op->cls == &sn__conv_class || node->op->cls == &sn__conv_transpose_class) return true;
+  for (int i = 0; steps > 0 && node->op->cls->flags & SN__OP_ELEMENTWISE && i < node->op->input_count; i++)
+    if (follows_convolution(graph, node->in[i], steps - 1)) return true;
+  return false;
+}
+
+static sn_tensor *normalised(sn__graph *graph, sn_tensor *x, sn__layer_norm_params params) {
+  enum { FIRST_SPATIAL_AXIS = 2, MOST_STEPS = 4 };
+  sn_tensor *in[SN__NORM_INPUTS] = {x};
+  if (params.rms || params.axis != FIRST_SPATIAL_AXIS || !follows_convolution(graph, x, MOST_STEPS))
+    return sn__submit(&graph->scope, &sn__layer_norm_class, &params, sizeof params, in, SN__NORM_INPUTS);
+  const sn__channel_norm_params instance = {.samples = 1, .layout = SN_NCHW, .epsilon = params.epsilon};
+  return sn__submit(&graph->scope, &sn__channel_norm_class, &instance, sizeof instance, in, SN__NORM_INPUTS);
+}
+
 void sn__pass_layer_norm(sn__graph *graph, sn__node *node) {
   double epsilon = 0;
   sn_tensor *numerator = NULL, *squares = NULL;
@@ -56,9 +78,6 @@ void sn__pass_layer_norm(sn__graph *graph, sn__node *node) {
   sn_tensor *x = match_centred(graph, numerator, axis);
   bool rms = !x || x != match_centred(graph, squared, axis);
   if (rms && squared != numerator) return;
-  sn__layer_norm_params params = {axis, rms, (float)epsilon};
-  sn_tensor *in[SN__NORM_INPUTS] = {rms ? numerator : x};
-  sn__graph_replace(
-      graph, node->out[0],
-      sn__submit(&graph->scope, &sn__layer_norm_class, &params, sizeof params, in, SN__NORM_INPUTS));
+  const sn__layer_norm_params params = {.axis = axis, .rms = rms, .epsilon = (float)epsilon};
+  sn__graph_replace(graph, node->out[0], normalised(graph, rms ? numerator : x, params));
 }

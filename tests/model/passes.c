@@ -87,6 +87,18 @@ TEST(a_half_model_converts_at_its_edges_but_a_cast_still_rounds) {
   expect_equal(onnx_run(g, "y")[0], ARRAY(SN_F32, SN_SHAPE(1), 2048));
 }
 
+TEST(halves_stay_wide_through_movement_by_open_sizes) {
+  onnx_graph *g = onnx_begin(17);
+  onnx_input(g, "x", array_random(SN_F16, SN_SHAPE(2, 4, 4), -1, 1));
+  onnx_node(g, "MatMul", "x,x", "m", "");
+  onnx_node(g, "Shape", "m", "shape", "");
+  onnx_node(g, "Flatten", "m", "flat", "");
+  onnx_node(g, "Softmax", "flat", "s", "");
+  onnx_node(g, "Reshape", "s,shape", "r", "");
+  onnx_node(g, "MatMul", "r,x", "y", "");
+  expect_jobs(g, "y", "widen matmul softmax matmul narrow");
+}
+
 TEST(swish_needs_the_same_value_on_both_sides) {
   for (int same = 0; same < 2; same++) {
     onnx_graph *g = with_input(SN_SHAPE(40));
@@ -141,6 +153,21 @@ TEST(layer_norm_needs_trailing_axes) {
     onnx_node(g, "Add", "scaled,gain", "y", "");
     ck_assert_int_eq(strcmp(rewritten_jobs(g, "y"), "layer_norm") == 0, trailing);
   }
+}
+
+TEST(a_spelt_norm_between_convolutions_stays_channels_last) {
+  onnx_graph *g = with_conv();
+  add_scalar(g, "epsilon", 1e-5);
+  onnx_node(g, "Tanh", "c", "t", "");
+  onnx_node(g, "ReduceMean", "t", "mean", "axes=[2,3]");
+  onnx_node(g, "Sub", "t,mean", "d", "");
+  onnx_node(g, "Mul", "d,d", "square", "");
+  onnx_node(g, "ReduceMean", "square", "variance", "axes=[2,3]");
+  onnx_node(g, "Add", "variance,epsilon", "v", "");
+  onnx_node(g, "Sqrt", "v", "deviation", "");
+  onnx_node(g, "Div", "d,deviation", "n", "");
+  add_conv(g, "n", "y", 8, 8, 3);
+  expect_jobs(g, "y", "conv instance_norm conv transpose");
 }
 
 TEST(group_norm_needs_rows_of_whole_channels) {
