@@ -45,6 +45,11 @@ def atanh_rest(z: Array) -> Array:
     return np.asarray(sum(2 * z**i / (2 * i + 3) for i in range(30)))
 
 
+def sinc(z: Array) -> Array:
+    """sin(r) / r, where z is the square of r."""
+    return np.sinc(np.sqrt(z) / math.pi)
+
+
 FITS = [
     Fit("vf_twice_exp", -HALF_LN2, HALF_LN2, [2, 2], 6, lambda r: 2 * np.exp(r), lambda r: 0.5 / np.exp(r)),
     Fit("vf_exp2_parts", -0.5, 0.5, [2], 6, lambda r: 2 * np.exp2(r), lambda r: 0.5 / np.exp2(r)),
@@ -68,6 +73,7 @@ FITS = [
         lambda a: math.log(2) * normal_tail(a) * np.maximum(a, 1),
     ),
     Fit("vf_log1p_near", 0, 1 / 9, [], 4, atanh_rest, lambda z: z / 2),
+    Fit("vf_sine_after_turns", 0, 2.47, [], 4, lambda z: (sinc(z) - 1) / z, lambda z: z / sinc(z)),
 ]
 
 

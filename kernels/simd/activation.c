@@ -1,4 +1,5 @@
 #include "kernels/simd/activation.h"
+#include "kernels/simd/lane_bits.h"
 #include "kernels/simd/math.h"
 #include "kernels/simd/sleef.h"
 
@@ -43,6 +44,20 @@ INLINE vf vf_mish(vf x) {
   return x * (n / (n + 2.0f));
 }
 
+/* Out of line, so that the usual path keeps its registers. */
+__attribute__((noinline)) static void patch_far_angles(bool is_cosine, const vf *x, vf *y) {
+  const vf far = is_cosine ? VF_LONG_TAIL(cos, u35, 1e9f, *x) : VF_LONG_TAIL(sin, u35, 1e9f, *x);
+  *y = vf_select(vf_abs(*x) > VF_MOST_RADIANS, far, *y);
+}
+
+INLINE vf vf_sinusoid(bool is_cosine, vf x) {
+  const vf near = is_cosine ? vf_cos(x) : vf_sin(x);
+  if (__builtin_expect(lane_bits(vf_abs(x) > VF_MOST_RADIANS) == 0, 1)) return near;
+  vf angles = x, patched = near;
+  patch_far_angles(is_cosine, &angles, &patched);
+  return patched;
+}
+
 /* X(code, the result for the vectors x, alpha and beta) */
 #define EACH_ACTIVATION(X)                                              \
   X(IDENTITY, x)                                                        \
@@ -83,8 +98,8 @@ INLINE vf vf_mish(vf x) {
   X(LOG, vf_log(x))                                                     \
   X(LOG1P, VF_LONG_TAIL(log1p, u10, 1e9f, x))                           \
   X(ERF, vf_erf(x))                                                     \
-  X(SIN, VF_LONG_TAIL(sin, u35, 1e9f, x))                               \
-  X(COS, VF_LONG_TAIL(cos, u35, 1e9f, x))                               \
+  X(SIN, vf_sinusoid(false, x))                                         \
+  X(COS, vf_sinusoid(true, x))                                          \
   X(TAN, VF_LONG_TAIL(tan, u35, 1e9f, x))                               \
   X(ASIN, VF_LONG_TAIL(asin, u35, INFINITY, x))                         \
   X(ACOS, VF_LONG_TAIL(acos, u35, INFINITY, x))                         \
@@ -100,7 +115,7 @@ INLINE vf vf_mish(vf x) {
  * ops that networks use earn the extra code. */
 INLINE bool is_common(sn_unary_op op) {
   return (op >= SN_UNARY_CLIP && op <= SN_UNARY_MISH && op != SN_UNARY_SHRINK && op != SN_UNARY_CELU) ||
-         op == SN_UNARY_EXP || op == SN_UNARY_ERF || op == SN_UNARY_TANH;
+         op == SN_UNARY_EXP || op == SN_UNARY_ERF || op == SN_UNARY_SIN || op == SN_UNARY_TANH;
 }
 
 INLINE void map(vf (*f)(vf, vf, vf), bool in_pairs, float *y, const float *x, int64_t rows, int64_t columns,

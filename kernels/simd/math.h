@@ -144,6 +144,31 @@ INLINE vf vf_log(vf x) {
   return vf_select(x < 0.0f, vf_splat(__builtin_nanf("")), y);
 }
 
+/* Up to this angle, vf_sin and vf_cos are within 4 ulp, and never past 1. */
+#define VF_MOST_RADIANS 2048
+
+/* sin(x - n pi), for an n that leaves at most a quarter turn. The first three parts of pi are short, so that
+ * their products with n are exact. */
+INLINE vf vf_sine_after_turns(vf x, vf n) {
+  static const float c[] = {-0.166666597f, 0.00833306555f, -0.00019809544f, 2.60564138e-06f};
+  vf r = vf_fma(n, vf_splat(0x1.2afp-17f), vf_fma(n, vf_splat(-0x1.922p1f), x));
+  r = vf_fma(n, vf_splat(-0x1.84698ap-47f), vf_fma(n, vf_splat(-0x1.0b4p-33f), r));
+  vf z = r * r;
+  return vf_clamp(vf_fma(r * z, VF_POLYNOMIAL(z, c), r), vf_splat(-1), vf_splat(1));
+}
+
+/* Each half turn flips the sign, and adding 1.5 * 2^23 leaves their number in the low bits. */
+INLINE vf vf_sin(vf x) {
+  vf a = vf_abs(x), rounded = vf_fma(a, vf_splat(0.318309886f), vf_splat(0x1.8p23f));
+  vu sign = (vu)rounded << 31 ^ ((vu)x ^ (vu)a);
+  return (vf)((vu)vf_sine_after_turns(a, rounded - 0x1.8p23f) ^ sign);
+}
+
+INLINE vf vf_cos(vf x) {
+  vf a = vf_abs(x), rounded = vf_fma(a, vf_splat(0.318309886f), vf_splat(0.5f)) + 0x1.8p23f;
+  return (vf)((vu)vf_sine_after_turns(a, (rounded - 0x1.8p23f) - 0.5f) ^ (vu)rounded << 31);
+}
+
 /* log(1 + exp(x)), within 4 ulp. A result under 2^-125 may be 0. */
 INLINE vf vf_softplus(vf x) {
   return vf_max(vf_zero(), x) + vf_log1p_near(vf_exp(-vf_abs(x)));

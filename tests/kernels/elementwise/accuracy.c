@@ -73,6 +73,14 @@ TEST_EACH_ISA(each_function_keeps_its_error_bound) {
   }
 }
 
+TEST_EACH_ISA(sine_and_cosine_keep_their_bounds_at_their_zeros) {
+  enum { QUARTER_TURNS = 1500 };
+  float x[QUARTER_TURNS];
+  for (int i = 0; i < QUARTER_TURNS; i++) x[i] = (float)(i * M_PI_2);
+  worst_error(&(struct bound){"sin", SN_UNARY_SIN, 4}, x, QUARTER_TURNS);
+  worst_error(&(struct bound){"cos", SN_UNARY_COS, 4}, x, QUARTER_TURNS);
+}
+
 TEST_EACH_ISA(pow_and_atan2_keep_their_error_bounds) {
   enum { PAIRS = 100000 };
   array a = array_zeros(SN_F32, SN_SHAPE(PAIRS)), b = array_random(SN_F32, a.shape, -8, 8);
