@@ -32,7 +32,8 @@ ANNOTATIONS = {
     "sn_tensor": "Operand",
 }
 
-# C has no defaults. These are by parameter, or by header and parameter, and apply at the end of a list.
+# C has no defaults. These are by parameter, or by header and parameter. They apply at the end of a list, and
+# elsewhere None only says that a tensor may be left out.
 DEFAULTS = {
     "bias": "None",
     "initial": "None",
@@ -40,6 +41,10 @@ DEFAULTS = {
     "diagonal": "0",
     "batch_axes": "0",
     "periodic": "True",
+    "positions": "None",
+    "zero_point": "None",
+    "index.values": "None",
+    "signal.window": "None",
     "norm.axis": "-1",
     "norm.scale": "None",
     "reduce.axes": "()",

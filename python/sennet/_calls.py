@@ -48,7 +48,7 @@ _POINTERS = ("list", "counted", "pointer", "keywords", "result", "results")
 # The results of these share their operand's storage.
 _VIEWS = {"sn_reshape", "sn_flatten", "sn_squeeze", "sn_unsqueeze"}
 # A Python number or list takes the type of the op's other operands, but these have types of their own.
-_SELECTORS = {"batch_indices", "condition", "indices", "lengths"}
+_OWN_TYPES = {"batch_indices", "codes", "condition", "indices", "lengths", "positions", "starts"}
 
 
 class Rng(ctypes.Structure):
@@ -131,7 +131,7 @@ class _Call:
 
     def _literal_type(self) -> Any:
         for name, kind, role, _ in self._members:
-            if kind == "sn_tensor" and role in ("value", "list") and name not in _SELECTORS:
+            if kind == "sn_tensor" and role in ("value", "list") and name not in _OWN_TYPES:
                 for value in _flatten(self._arguments[name]):
                     if value is not None and not is_literal(value):
                         return value._settled_dtype() if isinstance(value, Tensor) else as_dense(value).dtype
@@ -140,7 +140,7 @@ class _Call:
     def _tensor(self, name: str, value: Any) -> int:
         if isinstance(value, Tensor):
             return _native.address(value._handle)
-        dtype = self._literal_type() if is_literal(value) and name not in _SELECTORS else None
+        dtype = self._literal_type() if is_literal(value) and name not in _OWN_TYPES else None
         handle = _native.tensor_create(self._runtime._own(), is_literal(value), as_dense(value, dtype))
         self._held.append(handle)
         return _native.address(handle)

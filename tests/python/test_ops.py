@@ -192,6 +192,14 @@ class Ops(Case):
         _, state = ops.lstm(steps[:1], w, r)
         self.near(ops.lstm(steps[1:], w, r, initial=state)[1][0], whole.numpy())
 
+    def test_the_other_families_are_bound_alike(self) -> None:
+        codes, scale, zero_point = ops.quantise_dynamic(self.x)
+        np.testing.assert_allclose(ops.dequantise(codes, scale, zero_point), X, atol=11 / 255)
+        self.same(ops.dequantise(self.runtime.tensor(X, np.int8), 0.5), X / 2)
+        self.near(ops.dft(self.x.reshape(2, 3, 1), 1)[..., 1], np.fft.fft(X).imag)
+        heads = self.x.reshape(1, 1, 2, 3)
+        self.near(ops.causal_attention(heads, heads, heads)[0, 0, 0], X[0])
+
     def test_a_stream_of_draws_advances_and_replays(self) -> None:
         rng = sennet.Rng(7)
         with self.runtime.scope():
