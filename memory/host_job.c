@@ -109,6 +109,10 @@ sn_status sn_job_submit(sn_scope *scope, sn_job_fn run, void *user, const sn_use
   sn_job_options settings;
   if (!base || !check_job(base, run, uses, use_count, &settings, options))
     return sn_scope_status(scope, NULL);
+  if (base->recorder) {
+    base->recorder->take_job(base, run, user, uses, use_count, &settings);
+    return sn_scope_status(scope, NULL);
+  }
   host_job *self = sn__alloc(sn__runtime_heap(base->runtime),
                              sizeof *self + use_count * (sizeof(sn__access) + sizeof(sn_tensor *)));
   if (!self) {

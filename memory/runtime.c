@@ -7,6 +7,10 @@
 static void free_runtime(sn__pool *pool) {
   sn_runtime *runtime = SN__CONTAINER(pool, sn_runtime, pool);
   sn_allocator hooks = pool->heap.hooks;
+  for (sn__registered *record = runtime->registered, *next; record; record = next) {
+    next = record->next;
+    sn__free(record);
+  }
   uv_mutex_destroy(&runtime->attachment_lock);
   uv_mutex_destroy(&runtime->evictor_lock);
   sn__storage_destroy(&runtime->storage);

@@ -11,6 +11,11 @@ typedef struct sn__evictor {
   void (*evict)(struct sn__evictor *evictor); /* from any thread, and it must not wait or allocate */
 } sn__evictor;
 
+/* The start of a record that lives as long as the runtime: a custom op. */
+typedef struct sn__registered {
+  struct sn__registered *next;
+} sn__registered;
+
 struct sn_runtime {
   sn__pool pool;
   sn__storage storage;
@@ -18,6 +23,7 @@ struct sn_runtime {
   uv_mutex_t attachment_lock;
   uv_mutex_t evictor_lock;
   sn__list evictors;
+  _Atomic(sn__registered *) registered; /* it only grows, at its start */
   /* The kernels' settings, which are fixed, and mean nothing to this folder. */
   int isa, integer_isa;
   const char *isa_name;

@@ -15,6 +15,9 @@ struct sn__op;
 typedef struct sn__recorder {
   bool (*take)(sn_scope *scope, struct sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs);
   const void *(*peek)(const sn_scope *scope, sn_tensor *tensor);
+  /* For a recording of the host's. The arguments have been checked. */
+  void (*take_job)(sn_scope *scope, sn_job_fn run, void *user, const sn_use *uses, size_t use_count,
+                   const sn_job_options *settings);
 } sn__recorder;
 
 struct sn_scope {

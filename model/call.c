@@ -99,8 +99,14 @@ static void dispose_part(sn__op *op) {
   sn__call_end(op->state);
 }
 
+static sn_access access_of_part(const sn__op *op, int input) {
+  const sn__part_key *key = &(*(sn__part *const *)op->params)->key;
+  return key->graph->is_written && key->graph->is_written[key->inputs[input]] ? SN_READ_WRITE : SN_READ;
+}
+
 const sn__op_class sn__part_class = {.name = "model",
-                                     .flags = SN__OP_DEFERS,
+                                     .flags = SN__OP_DEFERS | SN__OP_IS_KEPT,
+                                     .access = access_of_part,
                                      .state_size = sizeof(sn__call),
                                      .expand = expand_part,
                                      .dispose = dispose_part};

@@ -88,7 +88,7 @@ sn__failure *sn__graph_close(sn__graph *graph) {
 static bool is_unused(const sn__graph *graph, const sn__node *node) {
   for (int i = 0; i < node->op->output_count; i++)
     if (value_of(graph, node->out[i])->uses > 0) return false;
-  return !node->dead && !(node->op->cls->flags & SN__OP_IS_KEPT);
+  return !node->dead && !sn__op_has_effect(node->op);
 }
 
 /* Drops a node if nothing uses it, and then whatever only it used. */

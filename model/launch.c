@@ -28,6 +28,10 @@ static void launch_step(sn_scope *scope, const sn__step *step, sn_tensor **slots
     launch_unplanned(scope, op, in, out);
     return;
   }
+  if (op->cls->launch) {
+    op->cls->launch(op, scope, in);
+    return;
+  }
   const bool has_target = step->target_slot != SN__NO_SLOT;
   if (op->view_offset >= 0 && !step->assembled)
     out[0] = sn__tensor_view(in[0], op->view_offset, &op->out[0].shape);
@@ -39,11 +43,12 @@ static void launch_step(sn_scope *scope, const sn__step *step, sn_tensor **slots
     sn__launch_bound(scope, op, in, out);
 }
 
-/* An unplanned op's job holds references of its own, and may drop them on any thread at any time. If that
- * ended a buffer, its free job would get ahead of the steps that are still in this thread's batch. */
+/* The job of an unplanned op, or of the host's, holds references of its own, and may drop them on any thread
+ * at any time. If that ended a buffer, its free job would get ahead of the steps that are still in this
+ * thread's batch. */
 static void release_slot(const sn__steps *steps, sn_tensor **slot) {
   const sn_tensor *x = *slot;
-  if (x && steps->has_unplanned && (x->references > 1 || x->buffer->references > 1)) sn__batch_flush();
+  if (x && steps->shares_tensors && (x->references > 1 || x->buffer->references > 1)) sn__batch_flush();
   sn_tensor_release(*slot);
   *slot = NULL;
 }

@@ -151,7 +151,8 @@ static sn_tensor *upload_text(sn_scope *scope, const char *text) {
 
 static sn_model *load_later(sn_scope *scope, origin from, const sn_model_options *options) {
   static const sn__op_class load_class = {.name = "load",
-                                          .flags = SN__OP_DEFERS | SN__OP_EXPANDS_SLOWLY,
+                                          .flags =
+                                              SN__OP_DEFERS | SN__OP_EXPANDS_SLOWLY | SN__OP_IS_UNREPEATABLE,
                                           .optional_inputs = ALL_INPUTS,
                                           .value_inputs = ALL_INPUTS,
                                           .state_size = sizeof(loading),

@@ -1,6 +1,8 @@
 sources += files(
   'binder.c',
   'call.c',
+  'custom.c',
+  'effects.c',
   'graph.c',
   'launch.c',
   'load.c',
@@ -10,6 +12,7 @@ sources += files(
   'part.c',
   'program.c',
   'record.c',
+  'recording.c',
   'replay.c',
   'run.c',
   'sequence.c',

@@ -58,6 +58,7 @@ void sn_model_release(sn_model *model) {
     next = part->next;
     sn__part_free(part);
   }
+  for (int i = 0; i < model->cleanup_count; i++) model->cleanups[i].call(model->cleanups[i].user);
   sn__onnx_free(&model->document);
   sn__weights_destroy(&model->weights);
   sn_tensor_release(model->ready);

@@ -10,6 +10,17 @@
 #include "model/part.h"
 #include "model/weights.h"
 
+/* A tensor from outside that a recording uses, and each of its runs takes as one more input. */
+typedef struct sn__capture {
+  sn_tensor *tensor;
+  int value;
+} sn__capture;
+
+typedef struct sn__cleanup {
+  void (*call)(void *user);
+  void *user;
+} sn__cleanup;
+
 struct sn_model {
   _Atomic int references;
   _Atomic bool loaded;
@@ -20,6 +31,9 @@ struct sn_model {
   size_t max_bindings; /* for each part */
   bool allow_unsupported;
   sn__onnx_document document;
+  sn__capture *captures; /* the document owns both lists */
+  sn__cleanup *cleanups;
+  int capture_count, cleanup_count;
   sn__evictor evictor;
   _Atomic(sn__part *) parts;
   uv_mutex_t cache_lock;

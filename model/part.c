@@ -10,8 +10,8 @@ static bool same_list(const void *a, const void *b, int count, size_t item_size)
 }
 
 static bool same_key(const sn__part_key *a, const sn__part_key *b) {
-  return a->graph == b->graph && a->input_count == b->input_count && a->constant_count == b->constant_count &&
-         a->output_count == b->output_count &&
+  return a->graph == b->graph && a->first_effect == b->first_effect && a->input_count == b->input_count &&
+         a->constant_count == b->constant_count && a->output_count == b->output_count &&
          same_list(a->outputs, b->outputs, a->output_count, sizeof(int)) &&
          same_list(a->inputs, b->inputs, a->input_count, sizeof(int)) &&
          same_list(a->constant_values, b->constant_values, a->constant_count, sizeof(int)) &&

@@ -14,6 +14,7 @@ typedef struct sn__part_key {
   int input_count, constant_count, output_count;
   const int *inputs, *constant_values, *outputs;
   sn_tensor *const *constants; /* handles, or NULL for a value that was left out */
+  int first_effect;            /* the node from which on a recording's effects belong to the part */
 } sn__part_key;
 
 typedef struct sn__part {

@@ -51,7 +51,7 @@ typedef struct run_params {
   sn_model *model;
   uint64_t random_key[2];
   int name_count;   /* -1 for all of the outputs, in order */
-  int weight_count; /* the last of the inputs stand in for weights */
+  int weight_count; /* that follow the inputs. A recording's captures follow those */
   char names[];     /* one after another: the outputs', and then those weights' */
 } run_params;
 
@@ -90,13 +90,17 @@ static int find_weight(sn_scope *scope, const sn__onnx_graph *graph, const char 
   return -1;
 }
 
+static int given_count(const run_params *params) {
+  return params->model->document.main->input_count + params->weight_count + params->model->capture_count;
+}
+
 /* `values` has room for the inputs, the random key and the outputs. */
 static sn__part_key key_for(sn_scope *scope, const run_params *params, sn_tensor *const *inputs,
                             int *values) {
   const sn__onnx_graph *graph = params->model->document.main;
   sn__part_key key = {.graph = graph,
                       .output_count = params->name_count < 0 ? graph->output_count : params->name_count};
-  int *outputs = values + graph->input_count + params->weight_count + 1, port = -1;
+  int *outputs = values + given_count(params) + 1, port = -1;
   const char *name = params->names;
   for (int i = 0; i < key.output_count && params->name_count < 0; i++) outputs[i] = graph->outputs[i].value;
   for (int i = 0; i < params->name_count; i++, name = next_name(name)) {
@@ -110,6 +114,8 @@ static sn__part_key key_for(sn_scope *scope, const run_params *params, sn_tensor
   }
   for (int i = 0; i < params->weight_count; i++, key.input_count++, name = next_name(name))
     values[key.input_count] = find_weight(scope, graph, name, inputs[key.input_count]);
+  for (int i = 0; i < params->model->capture_count; i++)
+    values[key.input_count++] = params->model->captures[i].value;
   if (graph->random) values[key.input_count++] = sn__random_key_value(graph);
   key.inputs = values;
   key.outputs = outputs;
@@ -118,8 +124,8 @@ static sn__part_key key_for(sn_scope *scope, const run_params *params, sn_tensor
 
 static bool find_part(run_state *state, sn_scope *scope, const run_params *params, sn_tensor *const *inputs) {
   const sn__onnx_graph *graph = params->model->document.main;
-  const size_t count = (size_t)(graph->input_count + params->weight_count + 1) +
-                       (size_t)sn__max(graph->output_count, params->name_count);
+  const size_t count =
+      (size_t)given_count(params) + 1 + (size_t)sn__max(graph->output_count, params->name_count);
   int *values = sn__calloc(sn__runtime_heap(scope->runtime), count, sizeof *values);
   if (!values) return sn__scope_lacks_memory(scope);
   const sn__part_key key = key_for(scope, params, inputs, values);
@@ -156,9 +162,20 @@ static bool call_model(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, in
 static bool expand_run(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, sn_tensor **outputs) {
   const run_params *params = op->params;
   const int input_count = op->input_count - 1;
-  return check_call(scope, params->model, (size_t)(input_count - params->weight_count),
+  return check_call(scope, params->model,
+                    (size_t)(input_count - params->weight_count - params->model->capture_count),
                     (size_t)op->output_count, params->name_count >= 0) &&
          call_model(op, scope, inputs + 1, input_count, outputs);
+}
+
+static sn_access access_of_capture(const sn_model *model, int index) {
+  return model->document.main->is_written[model->captures[index].value] ? SN_READ_WRITE : SN_READ;
+}
+
+static sn_access access_of_run(const sn__op *op, int input) {
+  const sn_model *model = ((const run_params *)op->params)->model;
+  const int capture = input - (op->input_count - model->capture_count);
+  return capture < 0 ? SN_READ : access_of_capture(model, capture);
 }
 
 static const sn__op_class run_class = {.name = "model",
@@ -166,6 +183,7 @@ static const sn__op_class run_class = {.name = "model",
                                        .optional_inputs = SN__BIT(0),
                                        .state_size = sizeof(run_state),
                                        .expand = expand_run,
+                                       .access = access_of_run,
                                        .dispose = end_run,
                                        .retain = sn__retain_model_in,
                                        .release = sn__release_model_in};
@@ -203,11 +221,21 @@ static bool check_model(sn_scope *scope, const sn_model *model) {
   return !scope->failure;
 }
 
-/* `tensors` has the model's `ready` tensor, its inputs, the weights that are given, and the destinations. */
+static size_t operands_of(const sn_model *model, size_t input_count, const sn_run_options *settings) {
+  return 1 + input_count + settings->weight_count + (size_t)model->capture_count;
+}
+
+/* `tensors` has the model's `ready` tensor, its inputs, the weights that are given, room for its captures,
+ * and the destinations. */
 static bool submit_run(sn_scope *scope, sn_model *model, sn_tensor **tensors, size_t input_count,
                        size_t output_count, const sn_run_options *settings) {
-  const size_t operand_count = 1 + input_count + settings->weight_count;
+  const size_t operand_count = operands_of(model, input_count, settings);
   sn_tensor **outputs = tensors + operand_count;
+  for (int i = 0; i < model->capture_count; i++) {
+    outputs[i - model->capture_count] = model->captures[i].tensor;
+    sn__scope_may_use(scope, model->captures[i].tensor, access_of_capture(model, i), "model",
+                      "a tensor that was recorded");
+  }
   for (size_t i = 1; i < operand_count; i++)
     if (!tensors[i]) sn__scope_reject(scope, SN_ERROR_ARGUMENT, "the model's input %zu is NULL", i - 1);
   if (scope->failure) return false;
@@ -255,8 +283,8 @@ sn_status sn_model_run(sn_scope *scope, sn_model *model, sn_tensor *const *input
   sn_run_options settings;
   sn__tensor_list list;
   const bool opened = base && check_model(base, model) && read_run_options(base, &settings, options) &&
-                      sn__list_open(&list, base, 1 + input_count + settings.weight_count + output_count);
-  sn_tensor **results = opened ? list.items + 1 + input_count + settings.weight_count : NULL;
+                      sn__list_open(&list, base, operands_of(model, input_count, &settings) + output_count);
+  sn_tensor **results = opened ? list.items + operands_of(model, input_count, &settings) : NULL;
   bool submitted = false;
   if (opened) {
     list.items[0] = awaited_load(model);
@@ -290,9 +318,16 @@ static bool expand_prepare(sn__op *op, sn_scope *scope, sn_tensor *const *inputs
   const sn_shape *shapes = op->in[1].value;
   size_t count = shapes ? (size_t)inputs[1]->count / sizeof *shapes : sn_model_input_count(model);
   sn__tensor_list examples;
-  if (!check_call(scope, model, count, 0, true) || !sn__list_open(&examples, scope, count)) return false;
+  if (!check_call(scope, model, count, 0, true) ||
+      !sn__list_open(&examples, scope, count + (size_t)model->capture_count))
+    return false;
   for (size_t i = 0; i < count; i++)
     examples.items[i] = example_input(scope, sn_model_input(model, i), shapes ? &shapes[i] : NULL);
+  for (int i = 0; i < model->capture_count; i++) {
+    const sn_tensor *x = model->captures[i].tensor;
+    examples.items[count++] =
+        example_input(scope, &(sn_port){"that was recorded", sn_tensor_dtype(x), sn_tensor_shape(x)}, NULL);
+  }
   const bool done = !scope->failure && call_model(op, scope, examples.items, (int)count, NULL);
   sn__list_close(&examples);
   return done;
@@ -301,7 +336,7 @@ static bool expand_prepare(sn__op *op, sn_scope *scope, sn_tensor *const *inputs
 sn_status sn_model_prepare(sn_scope *scope, sn_model *model, const sn_shape *shapes, size_t shape_count,
                            const sn_prepare_options *options) {
   static const sn__op_class prepare_class = {.name = "prepare",
-                                             .flags = SN__OP_DEFERS,
+                                             .flags = SN__OP_DEFERS | SN__OP_IS_UNREPEATABLE,
                                              .optional_inputs = SN__BIT(0) | SN__BIT(1),
                                              .state_size = sizeof(run_state),
                                              .dispose = end_run,

@@ -41,7 +41,7 @@ static void add_step(lister *self, const sn__node *node) {
     step->target_shape = &self->graph->values[node->target->value].producer->op->out[0].shape;
   }
   steps->widest = (int)sn__max(steps->widest, node->op->input_count + node->op->output_count);
-  steps->has_unplanned |= !node->op->planned;
+  steps->shares_tensors |= !node->op->planned || node->op->cls->launch;
 }
 
 /* Releasing a tensor right after its last use chains its free job as early as can be. */

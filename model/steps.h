@@ -29,8 +29,8 @@ typedef struct sn__step {
 
 typedef struct sn__steps {
   int input_count, output_count, slot_count;
-  int widest; /* the most operands that a step has */
-  bool has_unplanned;
+  int widest;          /* the most operands that a step has */
+  bool shares_tensors; /* some step's job holds references to its tensors */
   size_t count, use_count;
   sn__step *items;
   sn__use *uses, *outputs; /* the outputs are the last uses */

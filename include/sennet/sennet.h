@@ -3,10 +3,12 @@
 #define SENNET_SENNET_H
 
 #include <sennet/base.h>
+#include <sennet/custom.h>
 #include <sennet/fence.h>
 #include <sennet/job.h>
 #include <sennet/model.h>
 #include <sennet/queue.h>
+#include <sennet/recording.h>
 #include <sennet/runtime.h>
 #include <sennet/scope.h>
 #include <sennet/shape.h>

@@ -106,7 +106,8 @@ bool sn__defer(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor 
     sn_tensor *tensor = self->tensors[i] =
         sn_tensor_retain(is_input ? inputs[i] : outputs[i - op->input_count]);
     if (tensor)
-      sn__tensor_access(&self->accesses[self->job.access_count++], tensor, is_input ? SN_READ : SN_WRITE);
+      sn__tensor_access(&self->accesses[self->job.access_count++], tensor,
+                        is_input ? sn__op_access(op, i) : SN_WRITE);
   }
   sn__scope_submit(scope, &self->job);
   return true;

@@ -37,6 +37,17 @@ static inline bool sn__mask_has(uint32_t mask, int index) {
   return mask & SN__BIT(index < 31 ? index : 31);
 }
 
+static inline sn_access sn__op_access(const sn__op *op, int input) {
+  return op->cls->access ? op->cls->access(op, input) : SN_READ;
+}
+
+/* Whether the op matters even if nothing uses its results. */
+static inline bool sn__op_has_effect(const sn__op *op) {
+  for (int i = 0; op->cls->access && i < op->input_count; i++)
+    if (op->cls->access(op, i) != SN_READ) return true;
+  return op->cls->flags & SN__OP_IS_KEPT;
+}
+
 /* A list that is on the stack while it is short. */
 enum { SN__SHORT_LIST = 16 };
 typedef struct sn__tensor_list {

@@ -43,7 +43,9 @@ enum {
   SN__OP_EXPANDS_QUICKLY = 1 << 9,
   SN__OP_EXPANDS_SLOWLY = 1 << 10,
   /* A model keeps the op though nothing uses its results. */
-  SN__OP_IS_KEPT = 1 << 11
+  SN__OP_IS_KEPT = 1 << 11,
+  /* It makes sense only once, so a recording refuses it. */
+  SN__OP_IS_UNREPEATABLE = 1 << 12
 };
 
 #define SN__BIT(index) (1U << (index))
@@ -68,6 +70,12 @@ typedef struct sn__op_class {
    * of them failed or the op was rejected. `op->in` describes the inputs, with halves left as they are. A
    * result may be an input itself. */
   bool (*expand)(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, sn_tensor **outputs);
+
+  /* Optional, in place of `run`, for a step of a model that submits a job of its own. */
+  void (*launch)(const sn__op *op, sn_scope *scope, sn_tensor *const *inputs);
+
+  /* Optional, for such a step or an op that defers: what it does to an input, if it does not only read. */
+  sn_access (*access)(const sn__op *op, int input);
 
   /* Optional, for an op that defers and sets `op->wants_turn`: frees what its turns have left in `state`. */
   void (*dispose)(sn__op *op);

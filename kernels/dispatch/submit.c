@@ -226,9 +226,7 @@ bool sn__submit_many(sn_scope *scope, const sn__op_class *cls, const void *param
   }
   bool done = false;
   results.items[0] = scope->into;
-  if (scope->into && base->recorder)
-    sn__scope_reject(base, SN_ERROR_ARGUMENT, "%s: a model's values cannot be overwritten", cls->name);
-  else if (!scope->into || sn__scope_may_use(base, scope->into, SN_WRITE, cls->name, "the destination"))
+  if (!scope->into || sn__scope_may_use(base, scope->into, SN_WRITE, cls->name, "the destination"))
     done = sn__dispatch(base, cls, params, params_size, inputs, input_count, results.items, output_count);
   for (int i = 0; done && is_for_host(base) && i < output_count; i++)
     if (results.items[i] != scope->into) inherit_pending(inputs, input_count, results.items[i]);

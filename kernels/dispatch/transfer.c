@@ -10,7 +10,7 @@ static sn_tensor *upload(sn_scope *scope, sn_dtype dtype, const sn_shape *shape,
   sn_scope *base = sn__scope_usable(scope);
   sn__failure *failure;
   if (!base) return NULL;
-  /* What a model uploads while it is planned is the same in every run. */
+  /* What is uploaded while ops are recorded is the same in every run. */
   sn_tensor *tensor = sn__tensor_bound(base->runtime, dtype, shape, constant || base->recorder, &failure);
   if (!tensor) return sn__scope_fail(base, failure);
   if (!sn__scope_adopt(base, tensor)) return NULL;
@@ -114,8 +114,11 @@ static void submit_release(sn_scope *scope, release_job *self, const sn_tensor *
 
 sn_tensor *sn_import(sn_scope *scope, sn_dtype dtype, sn_shape shape, const void *data,
                      const int64_t *byte_strides, const sn_tensor_options *options) {
-  static const sn__op_class import_class = {
-      .name = "import", .state_size = sizeof(import_state), .plan = plan_import, .run = run_import};
+  static const sn__op_class import_class = {.name = "import",
+                                            .flags = SN__OP_IS_UNREPEATABLE,
+                                            .state_size = sizeof(import_state),
+                                            .plan = plan_import,
+                                            .run = run_import};
   sn_scope *base = sn__scope_usable(scope);
   sn_tensor_options settings;
   if (!base || !sn__scope_options(base, "import", &settings, sizeof settings, options)) return NULL;
@@ -163,7 +166,8 @@ static bool expand_download(sn__op *op, sn_scope *scope, sn_tensor *const *input
 }
 
 sn_status sn_download(sn_scope *scope, sn_tensor *tensor, void *destination, size_t capacity) {
-  static const sn__op_class download_class = {.name = "download", .expand = expand_download};
+  static const sn__op_class download_class = {
+      .name = "download", .flags = SN__OP_IS_UNREPEATABLE, .expand = expand_download};
   download_params params = {destination, capacity};
   if (!destination) sn__scope_reject(scope, SN_ERROR_ARGUMENT, "download: the destination is NULL");
   sn__submit_many(sn__scope_base(scope), &download_class, &params, sizeof params, SN__INPUTS(tensor), NULL,

@@ -1,4 +1,4 @@
-/* An ONNX file in memory: read, linked and checked, and from then on immutable.
+/* An ONNX file in memory: read, linked and checked, and from then on immutable. A recording is one too.
  *
  * Values are numbered within their graph, and nodes stand in an order in which they can run. Whatever a
  * subgraph uses from outside has become an input of the subgraph, and of the node that holds it. Each call of
@@ -62,7 +62,9 @@ typedef struct sn__onnx_node {
   sn__onnx_name *inputs, *outputs;
   sn__onnx_attribute *attributes;
   const struct sn__onnx_op *row;
-  sn__op *op; /* in a recording, in place of a row: the op as the host called it */
+  sn__op *op;     /* in a recording, in place of a row: the op as the host called it */
+  bool is_effect; /* in a recording: it touches a variable or runs a job, so it keeps its place among such
+                     nodes */
   int opset;
   struct sn__onnx_document *document;
   int serial;  /* within the document */
@@ -91,6 +93,7 @@ typedef struct sn__onnx_graph {
   sn__onnx_constant *constants;
   bool random;
   unsigned char *size_roles; /* for each value, and for the random key */
+  bool *is_written;          /* likewise, in a recording: whether an effect writes it in place */
 } sn__onnx_graph;
 
 /* The run's random key is one more value of each graph. */
@@ -126,11 +129,10 @@ struct sn__weights;
 struct sn__payloads;
 sn__failure *sn__onnx_read(sn__onnx_document *document, const sn__onnx_source *source,
                            struct sn__weights *weights, struct sn__payloads *payloads);
-
-/* support.c: fills in a graph's zeroed `size_roles`, after those of its subgraphs. */
-void sn__find_size_roles(sn__onnx_graph *graph);
-
 void sn__onnx_free(sn__onnx_document *document);
+
+/* Has the document hold a reference to a tensor. False without memory. */
+bool sn__onnx_keep(sn__onnx_document *document, sn_tensor *tensor);
 
 /* The type for one of ONNX's TensorProto.DataType, or SN_DTYPE_NONE. */
 sn_dtype sn__onnx_dtype(int64_t data_type);

@@ -40,12 +40,8 @@ static sn_tensor *keep_constant(sn__reader *reader, sn_tensor *tensor, sn__paylo
   const bool is_large = sn__tensor_bytes(tensor) > SN__LARGEST_SMALL_WEIGHT;
   later->handle = is_large ? sn__weights_adopt(reader->weights, tensor) : tensor;
   const bool is_kept = later->handle && (!later->tensor || sn__payloads_add(reader->payloads, later)) &&
-                       sn__grow(sn__runtime_heap(document->runtime), (void *)&document->tensors,
-                                document->tensor_count, sizeof(sn_tensor *));
-  if (is_kept)
-    document->tensors[document->tensor_count++] = sn_tensor_retain(later->handle);
-  else
-    sn__failure_keep_first(&reader->failure, &sn__out_of_memory);
+                       sn__onnx_keep(document, later->handle);
+  if (!is_kept) sn__failure_keep_first(&reader->failure, &sn__out_of_memory);
   sn_tensor_release(tensor);
   return is_kept ? later->handle : NULL;
 }

@@ -1,4 +1,5 @@
 #include "model/onnx/reader.h"
+#include "kernels/dispatch/dispatch.h"
 #include "model/onnx/file.h"
 
 #include <stdio.h>
@@ -161,7 +162,17 @@ sn__failure *sn__onnx_read(sn__onnx_document *document, const sn__onnx_source *s
   return reader.failure;
 }
 
+bool sn__onnx_keep(sn__onnx_document *document, sn_tensor *tensor) {
+  if (!sn__grow(sn__runtime_heap(document->runtime), (void *)&document->tensors, document->tensor_count,
+                sizeof(sn_tensor *)))
+    return false;
+  document->tensors[document->tensor_count++] = sn_tensor_retain(tensor);
+  return true;
+}
+
 void sn__onnx_free(sn__onnx_document *document) {
+  for (int i = 0; document->main && i < document->main->node_count; i++)
+    sn__op_release(document->main->nodes[i].op);
   for (size_t i = 0; i < document->tensor_count; i++) sn_tensor_release(document->tensors[i]);
   sn__free(document->tensors);
   sn__free((void *)document->unsupported);

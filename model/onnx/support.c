@@ -1,5 +1,5 @@
 /* Holds each node against the import tables, so that everything that Sennet lacks is known at load. */
-#include "model/onnx/import.h"
+#include "model/custom.h"
 #include "model/onnx/reader.h"
 #include "model/onnx/sizes.h"
 
@@ -39,8 +39,14 @@ static bool is_standard_domain(const char *domain) {
   return !domain[0] || strcmp(domain, "ai.onnx") == 0;
 }
 
+static const sn__onnx_op *custom_row(const sn__onnx_node *node) {
+  return sn__custom_row(node->document->runtime, is_standard_domain(node->domain) ? "" : node->domain,
+                        node->op_type);
+}
+
 bool sn__has_operator(const sn__onnx_node *node) {
-  return find_row(is_standard_domain(node->domain) ? "" : node->domain, node->op_type, node->opset) != NULL;
+  return find_row(is_standard_domain(node->domain) ? "" : node->domain, node->op_type, node->opset) ||
+         custom_row(node);
 }
 
 /* What follows an attribute's name in a row's list, or NULL if it is not there. */
@@ -80,11 +86,15 @@ static void check_inputs(sn__reader *reader, const sn__onnx_node *node) {
 }
 
 static void check_node(sn__reader *reader, sn__onnx_node *node) {
-  if (node->row) return; /* it calls a function, or is a custom op */
+  if (node->row) return; /* it calls a function */
   const int opset = node->opset;
   const bool is_standard = is_standard_domain(node->domain);
   bool opset_is_known = !is_standard || (opset >= SN__OLDEST_OPSET && opset <= SN__NEWEST_OPSET);
   node->row = find_row(is_standard ? "" : node->domain, node->op_type, opset);
+  if (!node->row && custom_row(node)) {
+    node->row = custom_row(node);
+    return;
+  }
   if (!opset_is_known)
     sn__reader_lacks(reader, "opset %d (it has %d to %d)", opset, SN__OLDEST_OPSET, SN__NEWEST_OPSET);
   if (!node->row) {
@@ -115,10 +125,10 @@ static void take_roles_of_subgraph(sn__onnx_graph *graph, const sn__onnx_node *n
   }
 }
 
-void sn__find_size_roles(sn__onnx_graph *graph) {
+static void find_size_roles(sn__onnx_graph *graph) {
   for (int n = graph->node_count - 1; n >= 0; n--) {
     const sn__onnx_node *node = &graph->nodes[n];
-    const uint32_t read = node->op ? node->op->cls->value_inputs : node->row ? node->row->value_inputs : 0;
+    const uint32_t read = node->row ? node->row->value_inputs : 0;
     const bool leads =
         sn__is_size_arithmetic(node) && node->output_count == 1 && graph->size_roles[node->outputs[0].value];
     for (int i = 0; i < node->own_input_count; i++)
@@ -144,7 +154,7 @@ static void check_graph(sn__reader *reader, sn__onnx_graph *graph, const char **
     graph->random |= node->random;
   }
   graph->size_roles = sn__reader_alloc(reader, (size_t)graph->value_count + 1, 1);
-  if (graph->size_roles) sn__find_size_roles(graph);
+  if (graph->size_roles) find_size_roles(graph);
 }
 
 static int compare_names(const void *a, const void *b) {

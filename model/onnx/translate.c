@@ -16,6 +16,8 @@ typedef struct sn__frame {
   struct sn__frame *caller;
   const sn__onnx_graph *graph;
   int next_node;
+  int first_effect;      /* that belongs to the part */
+  int first_late_effect; /* it and all after it wait for data */
   int output_count;
   int *outputs; /* -1 for one that the caller does not need */
   value values[];
@@ -37,6 +39,7 @@ static frame *push_frame(sn__translator *self, const sn__onnx_graph *graph, int 
   }
   added->caller = self->frame;
   added->graph = graph;
+  added->first_late_effect = graph->node_count;
   added->output_count = output_count;
   added->outputs = (int *)(void *)&added->values[value_count];
   for (const sn__onnx_constant *constant = graph->constants;
@@ -57,7 +60,12 @@ static value *value_of(frame *current, sn__onnx_name name) {
   return name.value < 0 ? NULL : &current->values[name.value];
 }
 
+static int index_of(const frame *current, const sn__onnx_node *node) {
+  return (int)(node - current->graph->nodes);
+}
+
 static bool is_needed(frame *current, const sn__onnx_node *node) {
+  if (node->is_effect) return index_of(current, node) >= current->first_effect;
   for (int i = 0; i < node->output_count; i++) {
     const value *result = value_of(current, node->outputs[i]);
     if (result && result->is_needed && !result->is_given) return true;
@@ -87,6 +95,7 @@ void sn__translator_begin(sn__translator *self, sn__graph *graph, const sn__part
   for (int i = 0; i < key->constant_count; i++)
     first->values[key->constant_values[i]] = (value){{key->constants[i]}, .is_given = true};
   for (int i = 0; i < key->output_count; i++) first->outputs[i] = key->outputs[i];
+  first->first_effect = key->first_effect;
   mark_needed(first);
 }
 
@@ -172,6 +181,7 @@ static void list_given(sn__translator *self, late_part *late, int number) {
 }
 
 static bool is_late(frame *current, const sn__onnx_node *node) {
+  if (node->is_effect) return index_of(current, node) >= current->first_late_effect;
   for (int i = 0; i < node->output_count; i++)
     if (node->outputs[i].value >= 0 && value_of(current, node->outputs[i])->is_late) return true;
   return false;
@@ -186,7 +196,7 @@ static void call_late_part(sn__translator *self, late_part *late) {
     output->is_listed = true;
     late->outputs[late->key.output_count++] = current->outputs[i];
   }
-  if (late->key.output_count == 0) return;
+  if (late->key.output_count == 0 && current->first_late_effect == graph->node_count) return;
   for (const sn__onnx_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
     if (!is_late(current, node)) continue;
     for (int i = 0; i < node->input_count; i++) list_given(self, late, node->inputs[i].value);
@@ -218,6 +228,7 @@ static void call_late_nodes(sn__translator *self) {
                     .constants = tensors + room,
                     .results = tensors + 2 * room};
   late.key = (sn__part_key){.graph = self->frame->graph,
+                            .first_effect = self->frame->first_late_effect,
                             .inputs = late.inputs,
                             .constant_values = late.constant_values,
                             .outputs = late.outputs,
@@ -247,7 +258,8 @@ static void leave(sn__translator *self) {
 /* Nodes */
 
 static bool must_wait(sn__translator *self, const sn__onnx_node *node) {
-  const uint32_t value_inputs = node->op ? node->op->cls->value_inputs : node->row->value_inputs;
+  const uint32_t value_inputs = node->row ? node->row->value_inputs : 0;
+  if (node->is_effect && index_of(self->frame, node) > self->frame->first_late_effect) return true;
   for (int i = 0; i < node->input_count; i++) {
     const value *input = value_of(self->frame, node->inputs[i]);
     if (input && input->is_late) return true;
@@ -287,6 +299,8 @@ static void translate_node(sn__translator *self, const sn__onnx_node *node) {
   sn__tensor_list operands;
   scope_of(self)->node = node->name;
   if (must_wait(self, node)) {
+    if (node->is_effect && !is_late(self->frame, node))
+      self->frame->first_late_effect = index_of(self->frame, node);
     for (int i = 0; i < node->output_count; i++)
       if (node->outputs[i].value >= 0) value_of(self->frame, node->outputs[i])->is_late = true;
   } else if (node->row == &sn__onnx_call) {

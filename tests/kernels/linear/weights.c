@@ -105,7 +105,7 @@ static sn__op *planned(const use *u, sn_tensor **inputs, int64_t size) {
 static void expect_round_trip(sn__op *op, int index, sn_tensor *weights) {
   const sn__op *pack = op->in[index].pack;
   ck_assert(pack && pack->cls->unpack);
-  sn_tensor *packed = sn__launch_input(test_scope(), op, index, weights);
+  sn_tensor *packed = sn__submit(test_scope(), pack->cls, pack->params, pack->params_size, &weights, 1);
   const size_t bytes = (size_t)weights->count * sizeof(float);
   const void *in = get_bytes(packed);
   void *out = memset(test_alloc(bytes), 0xff, bytes);
