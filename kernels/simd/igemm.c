@@ -68,7 +68,7 @@ INLINE vi accumulate(vi sum, operand a, operand b) {
 #if defined(SN__BUILD_AVX2) || defined(SN__BUILD_AVX512)
 #define HAS_SMALL_CODES
 
-INLINE vi accumulate_small(vi sum, operand a, operand b) {
+INLINE vi accumulate_pairs(vi sum, vi pairs) {
   static const vs ones = {
     1,
     1,
@@ -105,7 +105,6 @@ INLINE vi accumulate_small(vi sum, operand a, operand b) {
     1
 #endif
   };
-  vi pairs = vi_byte_pair_products(a, b);
   /* The largest tile has no register to spare for the ones. */
   __asm__("vpmaddwd %1, %0, %0" : "+v"(pairs) : "m"(ones));
   return vi_accumulate(sum, pairs);
@@ -136,22 +135,36 @@ enum { FETCH_DISTANCE = 2048, CACHE_LINE = 64 };
 #define EACH_ROW UNROLL for (int i = 0; i < rows; i++)
 #define EACH_VECTOR UNROLL for (int v = 0; v < vectors; v++)
 
-enum { SMALL_GROUP = 4 };
+/* Which codes a tile is for. A step of tiny ones is two groups, and so needs twice the registers. */
+typedef enum codes { ANY_CODES, SMALL_CODES, TINY_CODES } codes;
+enum { SMALL_GROUP = 4, TINY_ROWS = 4 };
 
 INLINE void step(vi (*sums)[VECTORS], const char *const *a, int64_t k, const int8_t *b, const int rows,
-                 const int vectors, const bool small) {
+                 const int vectors, const codes kind) {
   operand weights[VECTORS];
 #ifdef HAS_SMALL_CODES
-  if (small) {
+  if (kind == TINY_CODES) {
+    operand next[VECTORS];
+    EACH_VECTOR weights[v] = vi_load(b + v * LANES * SMALL_GROUP);
+    EACH_VECTOR next[v] = vi_load(b + (vectors + v) * LANES * SMALL_GROUP);
+    EACH_ROW {
+      const operand x = load_a(a[i] + k), y = load_a(a[i] + k + SMALL_GROUP);
+      EACH_VECTOR sums[i][v] =
+          accumulate_pairs(sums[i][v], vi_accumulate_halves(vi_byte_pair_products(x, weights[v]),
+                                                            vi_byte_pair_products(y, next[v])));
+    }
+    return;
+  }
+  if (kind == SMALL_CODES) {
     EACH_VECTOR weights[v] = vi_load(b + v * LANES * SMALL_GROUP);
     EACH_ROW {
       const operand x = load_a(a[i] + k);
-      EACH_VECTOR sums[i][v] = accumulate_small(sums[i][v], x, weights[v]);
+      EACH_VECTOR sums[i][v] = accumulate_pairs(sums[i][v], vi_byte_pair_products(x, weights[v]));
     }
     return;
   }
 #endif
-  (void)small;
+  (void)kind;
   EACH_VECTOR weights[v] = load_b(b + v * LANES * GROUP);
   EACH_ROW {
     const operand x = load_a(a[i] + k);
@@ -164,9 +177,10 @@ INLINE void fetch_ahead(const int8_t *b, const int64_t bytes) {
 }
 
 INLINE void tile(const sn__igemm_block *block, int64_t row, const int rows, const int vectors,
-                 const bool small) {
+                 const codes kind) {
   static const int64_t one_tap[] = {0};
-  const int group = small ? SMALL_GROUP : GROUP, a_bytes = small ? 1 : A_BYTES;
+  const int group = kind == ANY_CODES ? GROUP : kind == SMALL_CODES ? SMALL_GROUP : 2 * SMALL_GROUP;
+  const int a_bytes = kind == ANY_CODES ? A_BYTES : 1;
   const sn__igemm_rows *in = &block->a;
   const char *a[ROWS];
   EACH_ROW a[i] = (const char *)in->data +
@@ -186,12 +200,12 @@ INLINE void tile(const sn__igemm_block *block, int64_t row, const int rows, cons
     const int64_t end = k + block->depth * a_bytes;
     /* One row has too few sums in flight, and too little work in a step, so it takes two steps at a time. */
     for (; rows == 1 && k + k_step < end; k += 2 * k_step, b += 2 * b_step) {
-      step(sums, a, k, b, rows, vectors, small);
-      step(sums + 1, a, k + k_step, b + b_step, rows, vectors, small);
+      step(sums, a, k, b, rows, vectors, kind);
+      step(sums + 1, a, k + k_step, b + b_step, rows, vectors, kind);
       fetch_ahead(b, 2 * b_step);
     }
     for (; k != end; k += k_step, b += b_step) {
-      step(sums, a, k, b, rows, vectors, small);
+      step(sums, a, k, b, rows, vectors, kind);
       fetch_ahead(b, b_step);
     }
   }
@@ -203,26 +217,26 @@ INLINE void tile(const sn__igemm_block *block, int64_t row, const int rows, cons
 
 typedef void (*tile_fn)(const sn__igemm_block *block, int64_t row);
 
-INLINE void sweep(const sn__igemm_block *block, const tile_fn tiles[VECTORS][ROWS]) {
+INLINE void sweep(const sn__igemm_block *block, const tile_fn tiles[VECTORS][ROWS], const int tallest) {
   const int64_t vectors = (block->columns + LANES - 1) / LANES;
-  for (int64_t row = 0, height = ROWS; row < block->rows; row += height) {
+  for (int64_t row = 0, height = tallest; row < block->rows; row += height) {
     /* A low tile has too few sums in flight, so the last two share their rows evenly. */
     const int64_t left = block->rows - row;
-    if (left < 2 * ROWS) height = left > ROWS ? left / 2 : left;
+    if (left < 2 * tallest) height = left > tallest ? left / 2 : left;
     tiles[vectors - 1][height - 1](block, row);
   }
 }
 
 #define DEFINE_TILE(rows, vectors)                                                 \
   static void tile_##rows##x##vectors(const sn__igemm_block *block, int64_t row) { \
-    tile(block, row, rows, vectors, false);                                        \
+    tile(block, row, rows, vectors, ANY_CODES);                                    \
   }
 #define LIST_TILE(rows, vectors) [(vectors)-1][(rows)-1] = tile_##rows##x##vectors,
 EACH_TILE(DEFINE_TILE)
 
 static void multiply(const sn__igemm_block *block) {
   static const tile_fn tiles[VECTORS][ROWS] = {EACH_TILE(LIST_TILE)};
-  sweep(block, tiles);
+  sweep(block, tiles, ROWS);
 }
 
 INLINE void stage_as(const int a_bytes, char *to, const uint8_t *from, int64_t count, bool is_signed) {
@@ -242,25 +256,42 @@ INLINE void stage_as(const int a_bytes, char *to, const uint8_t *from, int64_t c
   }
 }
 
-static void stage(void *to, const void *codes, int64_t count, bool is_signed) {
-  stage_as(A_BYTES, to, codes, count, is_signed);
+static void stage(void *to, const void *from, int64_t count, bool is_signed) {
+  stage_as(A_BYTES, to, from, count, is_signed);
 }
 
 #ifdef HAS_SMALL_CODES
 #define DEFINE_SMALL_TILE(rows, vectors)                                                 \
   static void small_tile_##rows##x##vectors(const sn__igemm_block *block, int64_t row) { \
-    tile(block, row, rows, vectors, true);                                               \
+    tile(block, row, rows, vectors, SMALL_CODES);                                        \
   }
 #define LIST_SMALL_TILE(rows, vectors) [(vectors)-1][(rows)-1] = small_tile_##rows##x##vectors,
 EACH_TILE(DEFINE_SMALL_TILE)
 
 static void multiply_small(const sn__igemm_block *block) {
   static const tile_fn tiles[VECTORS][ROWS] = {EACH_TILE(LIST_SMALL_TILE)};
-  sweep(block, tiles);
+  sweep(block, tiles, ROWS);
 }
 
-static void stage_small(void *to, const void *codes, int64_t count, bool is_signed) {
-  stage_as(1, to, codes, count, is_signed);
+#if REGISTERS == 32
+#define EACH_TINY_TILE(X) UP_TO_4(X, 1) UP_TO_4(X, 2) UP_TO_4(X, 3) UP_TO_4(X, 4)
+#else
+#define EACH_TINY_TILE(X) UP_TO_4(X, 1) UP_TO_4(X, 2)
+#endif
+#define DEFINE_TINY_TILE(rows, vectors)                                                 \
+  static void tiny_tile_##rows##x##vectors(const sn__igemm_block *block, int64_t row) { \
+    tile(block, row, rows, vectors, TINY_CODES);                                        \
+  }
+#define LIST_TINY_TILE(rows, vectors) [(vectors)-1][(rows)-1] = tiny_tile_##rows##x##vectors,
+EACH_TINY_TILE(DEFINE_TINY_TILE)
+
+static void multiply_tiny(const sn__igemm_block *block) {
+  static const tile_fn tiles[VECTORS][ROWS] = {EACH_TINY_TILE(LIST_TINY_TILE)};
+  sweep(block, tiles, TINY_ROWS);
+}
+
+static void stage_small(void *to, const void *from, int64_t count, bool is_signed) {
+  stage_as(1, to, from, count, is_signed);
 }
 
 static const sn__igemm_kernels small_kernels = {.lanes = LANES,
@@ -269,6 +300,7 @@ static const sn__igemm_kernels small_kernels = {.lanes = LANES,
                                                 .a_bytes = 1,
                                                 .products_per_cycle = PRODUCTS_PER_CYCLE * 4 / 3,
                                                 .multiply = multiply_small,
+                                                .multiply_tiny = multiply_tiny,
                                                 .stage = stage_small};
 #define SMALL_KERNELS (&small_kernels)
 #else

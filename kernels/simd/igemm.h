@@ -59,6 +59,11 @@ typedef struct sn__igemm_kernels {
 
   void (*multiply)(const sn__igemm_block *block);
 
+  /* Only in `for_small_codes`: faster still, for a depth that is a multiple of two groups. It sums each pair
+   * with the one a group further on in 16 bits. So of those four codes, the positive ones must sum to 128 at
+   * most, and the negative ones to -128 at least. */
+  void (*multiply_tiny)(const sn__igemm_block *block);
+
   /* Writes `count` u8 or i8 codes in the form that `multiply` reads. It touches nothing past them. */
   void (*stage)(void *to, const void *codes, int64_t count, bool is_signed);
 

@@ -146,7 +146,7 @@ static void cut(sn__op *op, product *p, sn_activation activation) {
   int64_t blocks = sn__ceil_div(p->rows, sn__min(MOST_ROWS, sn__max(affordable, 1) * SN__IGEMM_ROW_STEP));
   p->strips = sn__ceil_div(p->columns, SN__STRIP);
   if (p->batches == 1 && (blocks > 1 || p->strips < op->threads)) blocks = sn__round_up(blocks, op->threads);
-  p->row_step = sn__min(p->rows, sn__round_up(sn__ceil_div(p->rows, blocks), SN__IGEMM_ROW_STEP / 2));
+  p->row_step = sn__min(p->rows, sn__round_up(sn__ceil_div(p->rows, blocks), SN__IGEMM_ROW_STEP));
   p->row_blocks = sn__ceil_div(p->rows, p->row_step);
   op->scratch_bytes =
       p->row_step * SN__STRIP * (int64_t)sizeof(int32_t) + sn__code_rows_bytes(&p->b, p->row_step);

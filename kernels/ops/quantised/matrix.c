@@ -5,6 +5,8 @@
 enum {
   /* An outlier costs each row about what small codes save over this much depth of a panel. */
   DEPTH_PER_OUTLIER = 12,
+  /* Tiny codes save less again, and pay only with this many times fewer outliers. */
+  TINY_OUTLIER_DIVISOR = 2,
   /* A row or two are bound by fetching the codes, which takes as long as this many rows' products. */
   FETCH_ROWS = 2,
   ALIGNMENT = 64
@@ -17,7 +19,8 @@ typedef struct outlier {
 } outlier;
 
 typedef struct outlier_list {
-  int32_t count; /* -1 for a panel that is packed for the ordinary kernels */
+  int16_t count; /* -1 for a panel that is packed for the ordinary kernels */
+  int16_t is_tiny;
   outlier items[];
 } outlier_list;
 
@@ -52,26 +55,51 @@ static sn__panels panels_for(const sn__code_matrices *m, bool is_small) {
 
 /* Packing */
 
-/* Packs a panel for small codes, unless it has too many outliers. */
-static bool pack_small(const sn__code_matrices *m, char *packed, const void *source, int64_t column) {
+/* Of the codes that share a 16-bit sum, the greatest on a side that overflows it, or -1. */
+static int64_t find_outlier(const int8_t *codes, const int64_t *places, int count) {
+  int above = 0, below = 0;
+  for (int i = 0; i < count; i++) {
+    above += (int)sn__max(codes[places[i]], 0);
+    below += (int)sn__min(codes[places[i]], 0);
+  }
+  const int sign = !sn__is_small_pair(above, 0) ? 1 : !sn__is_small_pair(below, 0) ? -1 : 0;
+  if (!sign) return -1;
+  int64_t worst = places[0];
+  for (int i = 1; i < count; i++)
+    if (sign * codes[places[i]] > sign * codes[worst]) worst = places[i];
+  return worst;
+}
+
+/* Packs a panel for small or for tiny codes, unless it has too many outliers. */
+static bool pack_small(const sn__code_matrices *m, char *packed, const void *source, int64_t column,
+                       bool is_tiny) {
   const sn__panels panels = panels_for(m, true);
   const sn__igemm_kernels *kernels = sn__panels_kernels(&panels);
+  const int64_t group = kernels->group, groups = is_tiny ? 2 : 1;
+  if (panels.depth % (groups * group)) return false;
   sn__panel_pack(&panels, packed, source, m->strides, column);
   const sn__panel panel = sn__panel_at(&panels, packed, column);
-  const int64_t group = kernels->group, step = sn__round_up(panel.columns, kernels->lanes) * group;
+  const int64_t step = sn__round_up(panel.columns, kernels->lanes) * group;
+  const int64_t most = is_tiny ? m->most_outliers / TINY_OUTLIER_DIVISOR : m->most_outliers;
   int8_t *codes = (int8_t *)packed + ((const char *)panel.codes - packed);
   outlier_list *list = (void *)(packed + list_offset(m, column));
-  list->count = 0;
-  for (int64_t k = 0; k < panels.depth; k += group, codes += step) {
-    for (int64_t i = 0; i < step; i += 2) {
-      if (sn__is_small_pair(codes[i], codes[i + 1])) continue;
-      if (list->count == m->most_outliers) {
+  *list = (outlier_list){.is_tiny = is_tiny};
+  for (int64_t k = 0; k < panels.depth; k += groups * group, codes += groups * step) {
+    for (int64_t i = 0; i < step;) {
+      const int64_t at =
+          find_outlier(codes, (const int64_t[]){i, i + 1, i + step, i + step + 1}, is_tiny ? 4 : 2);
+      if (at < 0) {
+        i += 2;
+        continue;
+      }
+      if (list->count == most) {
         list->count = -1;
         return false;
       }
-      list->items[list->count++] =
-          (outlier){.depth = (uint16_t)(k + i % group), .column = (uint8_t)(i / group), .code = codes[i]};
-      codes[i] = 0;
+      list->items[list->count++] = (outlier){.depth = (uint16_t)(k + at / step * group + at % group),
+                                             .column = (uint8_t)(i / group),
+                                             .code = codes[at]};
+      codes[at] = 0;
     }
   }
   return true;
@@ -91,7 +119,8 @@ static void run_pack(const sn__tile *tile) {
     const int64_t matrix = unit / panels, column = unit % panels * width;
     const char *source = (const char *)tile->in[0] + matrix * m->panels.depth * m->panels.columns;
     char *packed = (char *)tile->out[0] + matrix * m->bytes;
-    if (m->most_outliers < 0 || !pack_small(m, packed, source, column))
+    if (m->most_outliers < 0 ||
+        !(pack_small(m, packed, source, column, true) || pack_small(m, packed, source, column, false)))
       sn__panel_pack(&m->panels, packed, source, m->strides, column);
   }
 }
@@ -191,7 +220,8 @@ void sn__multiply_strip(const sn__code_matrices *m, const void *packed, int64_t 
     block.a = *rows;
     block.b = panel.codes;
     block.c = sums + j;
-    (list ? ordinary->for_small_codes : ordinary)->multiply(&block);
+    const sn__igemm_kernels *kernels = list ? ordinary->for_small_codes : ordinary;
+    (list && list->is_tiny ? kernels->multiply_tiny : kernels->multiply)(&block);
     if (list) add_outliers(list, rows, a->rows, block.c);
     /* Whole vectors of sums are a multiple of four. */
     for (int64_t i = 0; panel.sums + i < (const int32_t *)panel.codes; i += 4)

@@ -51,8 +51,9 @@ static bool is_one_row(const sn_tensor *x, const sn_shape *result) {
 static sn_tensor *with_scales(sn__graph *graph, const sn_tensor *cast_sums, sn_tensor *factor) {
   const sn__node *cast = sn__sole_producer(graph, cast_sums, &sn__cast_class);
   draft d;
-  if (!cast || cast->in[0]->dtype != SN_I32 || !open_draft(sn__sole_producer(graph, cast->in[0], NULL), &d) ||
-      d.in[SN__INTEGER_B]->shape.rank < 2 || !is_one_row(factor, &cast_sums->shape))
+  if (!cast || cast->in[0]->dtype != SN_I32 || !sn__producer(graph, cast->in[0], &sn__matmul_integer_class) ||
+      !open_draft(sn__sole_producer(graph, cast->in[0], NULL), &d) ||
+      d.node->op->in[SN__INTEGER_B].shape.rank < 2 || !is_one_row(factor, &cast_sums->shape))
     return NULL;
   const sn__node *both = sn__as_binary(sn__producer(graph, factor, NULL), SN_BINARY_MUL);
   const int scalar = both && both->in[0]->shape.rank > 0;

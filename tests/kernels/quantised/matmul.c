@@ -57,13 +57,15 @@ TEST(sums_are_exact_with_any_zero_points) {
   on_each_integer_isa(check_sums);
 }
 
-/* From weights with no outlier, over panels with a few, to panels with too many. */
+/* For small and for tiny codes: from weights with no outlier, over panels with a few, to panels with too
+ * many. */
 static void check_outliers(void) {
-  for (int round = 0; round < 8; round++) {
-    product p = random_product(random_int(1, 8), 96, 75);
+  for (int round = 0; round < 16; round++) {
+    product p = random_product(1 + round % 9, 96, 75 - 8 * (round % 3));
     const double centre = p.b.dtype == SN_U8 ? 128 : 0;
     for (int64_t i = 0; i < p.b.count; i++)
-      if (random_int(0, 2000) >= round * (i % 75)) p.b.data[i] = centre + trunc((p.b.data[i] - centre) / 2);
+      if (random_int(0, 2000) >= round / 2 * (i % p.b.shape.dims[1]))
+        p.b.data[i] = centre + trunc((p.b.data[i] - centre) / (round % 2 ? 4 : 2));
     p.is_constant = true;
     check(&p);
   }

@@ -40,7 +40,7 @@ TEST_EACH_ISA(matrices_unpack_with_their_outliers) {
                                                                                : SN_SHAPE(2, depth, columns));
     const double centre = b.dtype == SN_U8 ? 128 : 0;
     for (int64_t i = 0; i < b.count * 3 / 4; i++)
-      if (i % 101) b.data[i] = centre + trunc((b.data[i] - centre) / 2);
+      if (i % 101) b.data[i] = centre + trunc((b.data[i] - centre) / (i < b.count / 2 ? 4 : 2));
     const array inputs[SN__INTEGER_INPUTS] = {random_codes(SN_U8, SN_SHAPE(1, depth)), b};
     check_packs(&sn__matmul_integer_class, &params, sizeof params, inputs, SN__INTEGER_INPUTS,
                 SN__BIT(SN__INTEGER_B));
