@@ -88,3 +88,26 @@ TEST(statistics_count_jobs_and_scopes_and_fill_only_the_room_given) {
   sn_runtime_get_stats(test_runtime(), &stats);
   ck_assert(stats.live_bytes == 0 && stats.peak_live_bytes == 7);
 }
+
+TEST(the_cache_stays_bounded_while_sizes_keep_growing) {
+  enum { MOST = 1 << 21 };
+  test_restart(SN_OPTIONS(sn_runtime_options, .workerless = true));
+  for (int64_t count = MOST / 64; count <= MOST; count += count / 8)
+    sn_tensor_release(sn_tensor_create(test_runtime(), SN_F32, SN_SHAPE(count), NULL, NULL, NULL));
+  ck_assert_uint_le(current_stats().cached_bytes, 3 * (size_t)MOST * sizeof(float));
+}
+
+TEST(trimming_gives_back_the_records_of_many_queued_scopes) {
+  static ledger books;
+  sn_allocator hooks = ledger_hooks(&books);
+  test_restart(SN_OPTIONS(sn_runtime_options, .workerless = true, .allocator = &hooks));
+  const long idle_blocks = books.blocks;
+  for (int i = 0; i < 2000; i++) {
+    sn_scope *scope = sn_scope_begin(test_runtime(), NULL);
+    sn_neg(scope, sn_scalar(scope, SN_F32, i));
+    sn_fence_release(sn_scope_end(scope));
+  }
+  sn_runtime_wait(test_runtime(), SN_FOREVER);
+  sn_runtime_trim(test_runtime());
+  ck_assert_int_eq(books.blocks, idle_blocks);
+}

@@ -281,10 +281,11 @@ TEST(branches_a_cancelled_step_and_a_write_leave_each_other_and_the_older_cache_
   sn_model_release(model);
 }
 
-/* Cancelling in the middle of a launch */
+/* Cancelling and failing in the middle of a launch */
 
 typedef struct saboteur {
   long until_cancel;
+  bool refuses; /* the allocation, which fails a step, in place of cancelling */
   sn_fence *fence;
 } saboteur;
 
@@ -299,6 +300,7 @@ static void *allocate_and_cancel(size_t bytes, size_t alignment, void *user) {
   void *block = NULL;
   pthread_t other;
   if (self->fence && self->until_cancel-- == 0) {
+    if (self->refuses) return NULL;
     pthread_create(&other, NULL, cancel_on_other_thread, self->fence);
     pthread_join(other, NULL);
   }
@@ -310,7 +312,7 @@ static void release_block(void *block, size_t bytes, size_t alignment, void *use
   free(block);
 }
 
-TEST(cancelling_at_any_allocation_frees_nothing_that_a_later_step_reads) {
+static void sabotage_each_allocation(bool refuses) {
   char name[2][16] = {"shared"};
   onnx_graph *g = onnx_begin(17);
   onnx_input(g, "x", array_zeros(SN_F32, SN_SHAPE(4)));
@@ -325,7 +327,7 @@ TEST(cancelling_at_any_allocation_frees_nothing_that_a_later_step_reads) {
     if (i == 1) onnx_node(g, "NonZero", "shared", "places", "");
   }
   for (long nth = 0, reached = 1; reached; nth++) {
-    saboteur state = {nth};
+    saboteur state = {nth, refuses};
     sn_allocator hooks = {sizeof hooks, allocate_and_cancel, release_block, &state};
     test_restart(SN_OPTIONS(sn_runtime_options, .workerless = true, .allocator = &hooks));
     sn_model *model = load_graph(g, "n60,late,places", SN_OPTIONS(sn_model_options, .skip_passes = "all"));
@@ -339,7 +341,10 @@ TEST(cancelling_at_any_allocation_frees_nothing_that_a_later_step_reads) {
     state.fence = sn_scope_end(scope);
     const sn_status status = sn_fence_wait(state.fence, SN_FOREVER);
     reached = state.until_cancel < 0;
-    ck_assert_int_eq(status, reached ? SN_CANCELLED : SN_OK);
+    if (reached && refuses)
+      ck_assert(status == SN_ERROR_OUT_OF_MEMORY || status == SN_OK); /* a second try may have got it */
+    else
+      ck_assert_int_eq(status, reached ? SN_CANCELLED : SN_OK);
     sn_fence_release(state.fence);
     state.fence = NULL;
     sn_model_run(test_scope(), model, &x, 1, outputs, 3, NULL);
@@ -347,4 +352,12 @@ TEST(cancelling_at_any_allocation_frees_nothing_that_a_later_step_reads) {
     sn_model_release(model);
     test_restart(SN_OPTIONS(sn_runtime_options, .workerless = true));
   }
+}
+
+TEST(cancelling_at_any_allocation_frees_nothing_that_a_later_step_reads) {
+  sabotage_each_allocation(false);
+}
+
+TEST(nor_does_failing_a_step_at_any_allocation) {
+  sabotage_each_allocation(true);
 }

@@ -45,6 +45,8 @@ typedef struct round_setup {
   bool stormy, workerless, ends_abruptly;
   sn_runtime *runtime;
   sn_tensor *counters[2];
+  const sn_op *triple;
+  sn_model *quadruple; /* NULL if the memory limit has no room for it */
 } round_setup;
 
 typedef struct program {
@@ -180,6 +182,32 @@ static void step_add_in_place(program *self, range from, range to) {
   for (int i = 0; i < to.count; i++) sums[i] = values_of(to)[i] + values_of(from)[i];
   if (sn_add(sn_into(self->scope, to.tensor), to.tensor, from.tensor))
     model_write(self, to, sums, from.of->failed || to.of->failed);
+}
+
+static void plan_triple(sn_plan *plan, void *user) {
+  (void)user;
+  sn_plan_output(plan, 0, SN_U32, sn_plan_shape(plan, 0));
+  sn_plan_work(plan, sn_shape_count(sn_plan_shape(plan, 0)), 1e5);
+}
+
+static void run_triple(const sn_work *work, int64_t begin, int64_t end, void *user) {
+  const uint32_t *x = sn_work_input(work, 0);
+  uint32_t *y = sn_work_output(work, 0);
+  (void)user;
+  for (int64_t i = begin; i < end; i++) y[i] = 3 * x[i];
+}
+
+/* Triples by the custom op, or quadruples by the recording that all threads share. */
+static void step_multiply(program *self, range from, range to) {
+  const uint32_t factor = self->round->quadruple && pick(self, 2) ? 4 : 3;
+  uint32_t products[LENGTH];
+  sn_tensor *product;
+  for (int i = 0; i < to.count; i++) products[i] = factor * values_of(from)[i];
+  if (factor == 3)
+    sn_op_call(self->scope, self->round->triple, &from.tensor, 1, &product, 1, NULL);
+  else
+    sn_model_run(self->scope, self->round->quadruple, &from.tensor, 1, &product, 1, NULL);
+  if (sn_copy(sn_into(self->scope, to.tensor), product)) model_write(self, to, products, from.of->failed);
 }
 
 static void step_upload(program *self, range from, range to) {
@@ -336,9 +364,9 @@ static void step_count(program *self, range from, range to) {
 
 static void *run_program(void *argument) {
   static void (*const steps[])(program *, range, range) = {
-      step_host_job,   step_host_job, step_host_job, step_copy, step_copy,     step_add_in_place,
-      step_upload,     step_download, step_replace,  step_pin,  step_snapshot, step_next_scope,
-      step_next_scope, step_count,    step_park,     step_chain};
+      step_host_job,   step_host_job, step_host_job, step_copy,  step_copy,     step_add_in_place,
+      step_upload,     step_download, step_replace,  step_pin,   step_snapshot, step_next_scope,
+      step_next_scope, step_count,    step_park,     step_chain, step_multiply};
   program *self = argument;
   begin_scope(self);
   for (self->now = self->records; self->now < self->records + STEPS; self->now++) {
@@ -391,7 +419,8 @@ static sn_runtime *random_runtime(const round_setup *self, uint64_t *random, con
   sn_runtime_options options = {sizeof options, .allocator = hooks, .workerless = self->workerless};
   options.threads = 1 + below(random, 8);
   options.spin_ns = (const uint64_t[]){0, SN_NO_SPIN, SN_NO_SPIN, 3000, 3000}[below(random, 5)];
-  if (self->stormy && below(random, 3) == 0) options.memory_limit = 64 * (size_t)(16 + below(random, 16));
+  if (self->stormy && below(random, 3) == 0)
+    options.memory_limit = (below(random, 2) ? 64 : 512) * (size_t)(16 + below(random, 16));
   if (self->stormy && below(random, 4) == 0) options.max_scopes = 2 + (size_t)below(random, 8);
   sn_runtime *runtime = sn_runtime_create(&options, NULL);
   if (below(random, 4) == 0) sn_trace_start(runtime, SN_OPTIONS(sn_trace_options, .capacity = 16), NULL);
@@ -402,6 +431,17 @@ static sn_tensor *zeros(const round_setup *self, int count) {
   return sn_tensor_create(self->runtime, SN_U32, SN_SHAPE(count), NULL, NULL, NULL);
 }
 
+static void record_quadruple(round_setup *self) {
+  self->triple = sn_op_register(
+      self->runtime, SN_OPTIONS(sn_op_class, .name = "triple", .plan = plan_triple, .run = run_triple), NULL);
+  sn_scope *s = sn_recording_begin(self->runtime, NULL);
+  sn_tensor *x = sn_recording_input(s, "x", SN_U32, SN_SHAPE(-1)), *tripled;
+  sn_op_call(s, self->triple, &x, 1, &tripled, 1, NULL);
+  sn_recording_output(s, "y", sn_add(s, tripled, x));
+  self->quadruple = sn_recording_end(s, NULL);
+  ck_assert(self->triple && (self->quadruple || self->stormy));
+}
+
 static void play_round(int number, bool stormy) {
   static program programs[MOST_PROGRAMS];
   uint64_t random = (uint64_t)number << 32;
@@ -410,6 +450,7 @@ static void play_round(int number, bool stormy) {
   round_setup self = {number, stormy, .workerless = below(&random, 5) == 0};
   self.ends_abruptly = stormy && below(&random, 2);
   self.runtime = random_runtime(&self, &random, &hooks);
+  record_quadruple(&self);
   for (int i = 0; i < 2; i++) self.counters[i] = zeros(&self, 1);
   program *end = programs + 1 + below(&random, MOST_PROGRAMS);
   for (program *each = programs; each < end; each++) {
@@ -423,6 +464,7 @@ static void play_round(int number, bool stormy) {
     REQUIRE(each, pthread_create(&each->thread, NULL, run_program, each) == 0);
   run_program(programs);
   for (program *each = programs + 1; each < end; each++) pthread_join(each->thread, NULL);
+  sn_model_release(self.quadruple);
   if (self.ends_abruptly) sn_runtime_destroy(self.runtime);
   for (program *each = programs; each < end; each++) {
     end_program(each);

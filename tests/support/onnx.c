@@ -22,7 +22,8 @@ typedef struct named {
 
 struct onnx_graph {
   int opset;
-  message body;
+  message body, functions;
+  message as_function; /* the nodes again, in the field that a function has for them */
   named *inputs, *others;
 };
 
@@ -123,6 +124,26 @@ void onnx_raw_constant(onnx_graph *graph, const char *name, int data_type, sn_sh
   put_message(&graph->body, 5, m);
 }
 
+void onnx_sparse_constant(onnx_graph *graph, const char *name, sn_shape shape, array values, array places) {
+  message m = {0};
+  put_message(&m, 1, tensor_message(name, values));
+  put_message(&m, 2, tensor_message("", places));
+  for (int axis = 0; axis < shape.rank; axis++) put_int(&m, 3, shape.dims[axis]);
+  put_message(&graph->body, 15, m);
+}
+
+void onnx_external_bytes(onnx_graph *graph, const char *name, int64_t count, const char *location) {
+  message m = {0}, entry = {0};
+  put_int(&m, 1, count);
+  put_int(&m, 2, onnx_type(SN_U8));
+  put_string(&m, 8, name);
+  put_string(&entry, 1, "location");
+  put_string(&entry, 2, location);
+  put_message(&m, 13, entry);
+  put_int(&m, 14, 1);
+  put_message(&graph->body, 5, m);
+}
+
 static void put_names(message *m, int field, const char *names) {
   for (const char *name = names; *names; name++) {
     size_t length = strcspn(name, ",");
@@ -152,7 +173,7 @@ static const char *put_value(message *m, int kind, bool in_list, const char *tex
   return end;
 }
 
-static const char *put_attribute(const onnx_graph *graph, message *node, const char *text) {
+static const char *put_attribute(const onnx_graph *graph, message *node, int field, const char *text) {
   message m = {0};
   put_bytes(&m, 1, text, strcspn(text, "="));
   text += strcspn(text, "=") + 1;
@@ -164,7 +185,10 @@ static const char *put_attribute(const onnx_graph *graph, message *node, const c
              : *text == '#'                  ? GRAPH
              : strcspn(text, ".en") < length ? FLOAT
                                              : INT;
-  if (kind == TENSOR || kind == GRAPH) {
+  if (*text == '$') {
+    put_bytes(&m, 21, text + 1, length - 1);
+    text += length;
+  } else if (kind == TENSOR || kind == GRAPH) {
     const named *item = find(graph, text + 1, length - 1);
     put_message(&m, kind + 1, kind == GRAPH ? item->branch : tensor_message("", item->values));
     text += length;
@@ -175,8 +199,12 @@ static const char *put_attribute(const onnx_graph *graph, message *node, const c
     text = put_value(&m, kind, false, text);
   }
   put_int(&m, 20, kind + (list ? AS_LIST : 0));
-  put_message(node, 5, m);
+  put_message(node, field, m);
   return text;
+}
+
+static void put_attributes(const onnx_graph *graph, message *node, int field, const char *text) {
+  while (text && *(text += strspn(text, " "))) text = put_attribute(graph, node, field, text);
 }
 
 void onnx_node(onnx_graph *graph, const char *op, const char *inputs, const char *outputs,
@@ -187,9 +215,23 @@ void onnx_node(onnx_graph *graph, const char *op, const char *inputs, const char
   const char *dot = strrchr(op, '.');
   put_string(&node, 4, dot ? dot + 1 : op);
   if (dot) put_bytes(&node, 7, op, (size_t)(dot - op));
-  while (attributes && *(attributes += strspn(attributes, " ")))
-    attributes = put_attribute(graph, &node, attributes);
+  put_attributes(graph, &node, 5, attributes);
   put_message(&graph->body, 1, node);
+  put_message(&graph->as_function, 7, node);
+}
+
+void onnx_function(onnx_graph *graph, const char *name, const onnx_graph *body, const char *inputs,
+                   const char *outputs, const char *defaults) {
+  message m = {0}, opset = {0};
+  put_raw(&m, body->as_function.bytes, body->as_function.size);
+  put_string(&m, 1, name);
+  put_string(&m, 10, "local");
+  put_names(&m, 4, inputs);
+  put_names(&m, 5, outputs);
+  put_attributes(graph, &m, 11, defaults);
+  put_int(&opset, 2, body->opset);
+  put_message(&m, 9, opset);
+  put_message(&graph->functions, 25, m);
 }
 
 static message graph_message(const onnx_graph *graph, const char *outputs) {
@@ -229,6 +271,7 @@ const void *onnx_bytes(onnx_graph *graph, const char *outputs, size_t *size) {
   put_string(&extensions, 1, "com.microsoft");
   put_int(&extensions, 2, 1);
   put_message(&model, 8, extensions);
+  put_raw(&model, graph->functions.bytes, graph->functions.size);
   keep_as_seed(model);
   *size = model.size;
   return model.bytes;

@@ -23,14 +23,24 @@ void onnx_constant(onnx_graph *graph, const char *name, array values);
 void onnx_raw_constant(onnx_graph *graph, const char *name, int data_type, sn_shape shape, const void *bytes,
                        size_t size);
 
+/* Zeros, but for `values` at `places`: flat indices, or a row of coordinates for each. */
+void onnx_sparse_constant(onnx_graph *graph, const char *name, sn_shape shape, array values, array places);
+
+/* A vector of u8 that lies in another file. */
+void onnx_external_bytes(onnx_graph *graph, const char *name, int64_t count, const char *location);
+
 /* Names stand between commas, and an empty one is left out. Attributes stand between spaces:
  *   axis=-1  alpha=0.5  mode='edge'  pads=[1,1]  scales=[1.0,2.5]  activations=['Tanh','Relu']
  * A number with a point is a float. value=@c is the tensor of an earlier constant `c`, and
- * then_branch=#b is a graph that onnx_branch has named `b`. */
+ * then_branch=#b is a graph that onnx_branch has named `b`. In a function, alpha=$a is its attribute `a`. */
 void onnx_node(onnx_graph *graph, const char *op, const char *inputs, const char *outputs,
                const char *attributes);
 
 void onnx_branch(onnx_graph *graph, const char *name, onnx_graph *branch, const char *outputs);
+
+/* Makes the nodes of `body` a function, which a node calls as "local.NAME". */
+void onnx_function(onnx_graph *graph, const char *name, const onnx_graph *body, const char *inputs,
+                   const char *outputs, const char *defaults);
 
 /* The serialised model, with these outputs. */
 const void *onnx_bytes(onnx_graph *graph, const char *outputs, size_t *size);
