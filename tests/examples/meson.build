@@ -26,5 +26,8 @@ if is_variable('examples')
     foreach script, name : {'test_server.py': 'server', 'test_trace.py': 'frame_loop'}
       test('example ' + script, python, args: [files(script), examples[name], digits_folder], timeout: 1200)
     endforeach
+    counter = root / 'tools' / 'examples' / 'counter.onnx'
+    test('example conversations', python, args: [files('test_conversations.py'), examples['conversations'], counter],
+         timeout: 1200)
   endif
 endif
