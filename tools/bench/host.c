@@ -4,7 +4,10 @@
  *   host urgent MODEL BACKGROUND  an urgent model's latency, alone and while another fills the pool
  *   host cancel MODEL             the time from cancelling a running inference until its fence is done
  *   host memory MODEL             peak storage with 2 and with 64 inferences in flight
+ *   host locks MODEL              how often a run takes the pool's lock, with 2 threads and with 16
  *   host soak MODEL               memory over a million runs, whose open sizes keep changing */
+#include "memory/runtime.h"
+
 #include <sennet/sennet.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -183,12 +186,39 @@ static void soak(network *net) {
   }
 }
 
+static uint64_t lock_count(sn_runtime *runtime) {
+  sn__pool_lock(&runtime->pool);
+  const uint64_t count = runtime->pool.lock_count;
+  sn__pool_unlock(&runtime->pool);
+  return count;
+}
+
+static void locks(const char *path) {
+  enum { RUNS = 21 };
+  for (int threads = 2; threads <= 16; threads *= 8) {
+    sn_runtime *runtime = sn_runtime_create(SN_OPTIONS(sn_runtime_options, .threads = threads), NULL);
+    network net = load(runtime, path);
+    double counts[RUNS];
+    for (int i = 0; i < RUNS; i++) {
+      const uint64_t before = lock_count(runtime);
+      time_run(&net, SN_PRIORITY_NORMAL);
+      counts[i] = (double)(lock_count(runtime) - before);
+    }
+    printf("%d threads: %.0f takings of the lock in a run\n", threads, percentile(counts, RUNS, 50));
+    sn_runtime_destroy(runtime);
+  }
+}
+
 int main(int count, char **words) {
   static const struct {
     const char *name;
     void (*measure)(network *net);
   } measures[] = {{"frames", frames}, {"cancel", cancel}, {"memory", memory}, {"soak", soak}};
-  require(count >= 3, "usage: host frames|urgent|cancel|memory|soak MODEL [BACKGROUND]");
+  require(count >= 3, "usage: host frames|urgent|cancel|memory|locks|soak MODEL [BACKGROUND]");
+  if (strcmp(words[1], "locks") == 0) {
+    locks(words[2]);
+    return EXIT_SUCCESS;
+  }
   sn_runtime *runtime = sn_runtime_create(SN_OPTIONS(sn_runtime_options, .threads = 2), NULL);
   network net = load(runtime, words[2]);
   if (count == 4 && strcmp(words[1], "urgent") == 0) {
