@@ -148,7 +148,7 @@ static void run_unpack(const sn__tile *tile) {
         value |= (uint64_t)(bytes[byte_of(&r, &s, bit)] >> (bit & 7)) << (bit - start);
       value &= UINT64_MAX >> (64 - r.group_bits);
       for (int64_t i = g * p.group; i < sn__min((g + 1) * p.group, r.codes); i++) {
-        uint64_t higher = value < (uint64_t)p.radix ? 0 : value / (uint64_t)p.radix;
+        uint64_t higher = p.group > 1 ? value / (uint64_t)p.radix : 0;
         codes[s.code_origin + i * r.inner] = (uint8_t)(value - higher * (uint64_t)p.radix);
         value = higher;
       }
