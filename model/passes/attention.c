@@ -151,9 +151,9 @@ typedef struct call {
   sn_tensor *in[SN__ATTENTION_INPUTS];
 } call;
 
-static bool is_opaque(const sn__graph *graph, const sn_tensor *x) {
+static bool may_hide_moves(const sn__graph *graph, const sn_tensor *x) {
   const sn__node *node = x->buffer ? NULL : graph->values[x->value].producer;
-  return node && !node->op->planned;
+  return node && (!node->op->planned || node->op->cls == &sn__reshape_class);
 }
 
 /* Reads an operand from as far back as it can. Returns false if real sizes might take that further. */
@@ -175,7 +175,7 @@ static bool fold_operand(sn__graph *graph, call *c, int input) {
   else if (!is_the_same)
     c->in[input] = sn_reshape(&graph->scope, best.x, shape);
   c->params.scale = best.scale;
-  return !graph->has_open_sizes || input == Q || best.has_moved || !is_opaque(graph, best.x);
+  return !graph->has_open_sizes || input == Q || best.has_moved || !may_hide_moves(graph, best.x);
 }
 
 static bool fold_operands(sn__graph *graph, call *c) {

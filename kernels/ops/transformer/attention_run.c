@@ -72,7 +72,7 @@ static bool find_length(unit *u) {
                   u->s->keys);
     return false;
   }
-  if (u->s->has_starts) {
+  if (lengths && u->s->has_starts) {
     const int64_t start = sn__integer_at(&op->in[SN__ATTENTION_LENGTHS], lengths, u->s->batch + u->batch);
     u->start = sn__min(sn__max(start, 0), u->length);
   }

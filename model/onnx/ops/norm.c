@@ -15,8 +15,14 @@ static sn_tensor *softmax_of_doubles(sn__import *node, const sn__softmax_params 
   for (int i = 0; i < axes.count; i++) axes.axes[i] = first + i;
   const sn_reduce_options *keep = SN_OPTIONS(sn_reduce_options, .keep_dims = true);
   sn_tensor *shifted = sn_sub(s, node->in[0], sn_reduce(s, SN_REDUCE_MAX, node->in[0], axes, keep));
-  sn_tensor *powers = sn_exp(s, shifted), *total = sn_reduce(s, SN_REDUCE_SUM, powers, axes, keep);
-  return params->logarithm ? sn_sub(s, shifted, sn_log(s, total)) : sn_div(s, powers, total);
+  sn_tensor *powers = sn_exp(s, shifted);
+  if (!params->logarithm) return sn_div(s, powers, sn_reduce(s, SN_REDUCE_SUM, powers, axes, keep));
+  /* The terms of 1 are summed apart, or they would swallow tiny ones. */
+  sn_tensor *ones = sn_floor(s, powers);
+  sn_tensor *further_ones =
+      sn_binary_scalar(s, SN_BINARY_SUB, sn_reduce(s, SN_REDUCE_SUM, ones, axes, keep), 1);
+  sn_tensor *rest = sn_reduce(s, SN_REDUCE_SUM, sn_sub(s, powers, ones), axes, keep);
+  return sn_sub(s, shifted, sn_unary(s, SN_UNARY_LOG1P, sn_add(s, further_ones, rest), 0, 0));
 }
 
 static void import_softmax(sn__import *node) {

@@ -494,7 +494,7 @@ const sn__onnx_op sn__onnx_transformer_ops[] = {
      "causal do_rotary kv_num_heads local_window_size num_heads qk_output rotary_interleaved scale "
      "smooth_softmax "
      "softcap sliding_window_cache k_quant_type=NONE v_quant_type=NONE kv_cache_bit_width qk_norm_epsilon",
-     RUNTIME},
+     SN__BIT(SN__PRESENT_TOTAL), RUNTIME},
     {"LinearAttention", 1, 3, 6, import_linear_attention, LINEAR_ATTRIBUTES, RUNTIME},
     {"MultiHeadAttention", 1, 1, 10, import_multi_head_attention, MULTI_HEAD_ATTRIBUTES, RUNTIME},
     {"QuickGelu", 1, 1, 1, import_quick_gelu, "alpha", RUNTIME},

@@ -139,3 +139,10 @@ TEST(softmax_of_doubles_keeps_their_precision_in_both_versions) {
   const double quarter = -2 * log_two;
   expect_close(onnx_run(g, "y")[0], ARRAY(SN_F64, x.shape, quarter, quarter, quarter, quarter), 1e-12, 0);
 }
+
+TEST(mean_variance_normalisation_takes_doubles_and_an_epsilon) {
+  array x = array_random(SN_F64, SN_SHAPE(3, 7), -2, 2);
+  onnx_graph *g = graph_on(29, x);
+  onnx_node(g, "MeanVarianceNormalization", "x", "y", "axes=[1] epsilon=0.25");
+  expect_close(onnx_run(g, "y")[0], reference_mean_variance(x, SN_AXES(1), 0.25), 1e-12, 1e-12);
+}

@@ -1,4 +1,5 @@
 #include "tests/kernels/reduce/cases.h"
+#include "tests/reference/movement.h"
 #include "tests/reference/norm.h"
 
 static void check_softmaxes(array x, int axis) {
@@ -35,6 +36,17 @@ TEST_EACH_ISA(softmax_matches_on_long_and_empty_axes) {
 TEST_EACH_ISA(softmax_gives_masked_values_exactly_zero) {
   array x = ARRAY(SN_F32, SN_SHAPE(2, 3), 1, -INFINITY, 1, -3e38, 3e38, -1e4);
   expect_equal(sn_softmax(test_scope(), put(x), 1), ARRAY(SN_F32, SN_SHAPE(2, 3), 0.5, 0, 0.5, 0, 1, 0));
+}
+
+TEST_EACH_ISA(log_softmax_keeps_a_tiny_log_probability) {
+  for (int64_t length = 2; length < 40; length += 3) {
+    array x = array_random(SN_F32, SN_SHAPE(length, 1), -22, -18);
+    x.data[random_int(0, length - 1)] = 0;
+    x = naive_repeat(x, SN_SHAPE(length, 3));
+    const array want = reference_softmax(x, SN_AXES(0), true), rows = array_transpose(x, SN_AXES(1, 0));
+    expect_close(sn_log_softmax(test_scope(), put(x), 0), want, 1e-5, 0);
+    expect_close(sn_log_softmax(test_scope(), put(rows), 1), array_transpose(want, SN_AXES(1, 0)), 1e-5, 0);
+  }
 }
 
 static sn_tensor *many_short_rows(void) {

@@ -12,11 +12,14 @@ static void add_integers(onnx_graph *g, const char *name, sn_shape values) {
   onnx_constant(g, name, list);
 }
 
+/* The shape is that of an input, so it follows from open sizes, as it does in an exported model. */
 static void add_shaping(onnx_graph *g, const char *op, const char *x, const char *y, sn_shape shape) {
-  char name[32], inputs[64];
+  char like[32], name[32], inputs[64];
+  snprintf(like, sizeof like, "%s.like", y);
   snprintf(name, sizeof name, "%s.shape", y);
   snprintf(inputs, sizeof inputs, "%s,%s", x, name);
-  add_integers(g, name, shape);
+  onnx_input(g, like, array_zeros(SN_F32, shape));
+  onnx_node(g, "Shape", like, name, "");
   onnx_node(g, op, inputs, y, "");
 }
 
@@ -138,7 +141,7 @@ TEST(repeated_heads_are_read_once_whatever_sizes_are_one) {
     onnx_graph *g = with_operands(SN_SHAPE(batch, 6, queries, 4), cache, cache);
     add_repeated_heads(g, "k", "keys", batch, keys);
     add_repeated_heads(g, "v", "values", batch, keys);
-    add_shaping(g, "Reshape", "keys", "flat", SN_SHAPE(-1, keys, 4));
+    add_shaping(g, "Reshape", "keys", "flat", SN_SHAPE(batch * 6, keys, 4));
     onnx_node(g, "Transpose", "flat", "flipped", "perm=[0,2,1]");
     add_shaping(g, "Reshape", "flipped", "columns", SN_SHAPE(batch, 6, 4, keys));
     onnx_node(g, "MatMul", "q,columns", "scores", "");
@@ -166,12 +169,12 @@ TEST(products_of_three_axes_are_found_through_their_reshapes) {
     onnx_input(g, "mask", uniform(SN_SHAPE(batch, 1, tokens, tokens)));
     add_shaping(g, "Reshape", "x", "split", SN_SHAPE(batch, tokens, 3, 4));
     onnx_node(g, "Transpose", "split", "heads", "perm=[0,2,1,3]");
-    add_shaping(g, "Reshape", "heads", "q", SN_SHAPE(-1, tokens, 4));
+    add_shaping(g, "Reshape", "heads", "q", SN_SHAPE(batch * 3, tokens, 4));
     onnx_node(g, "Transpose", "q", "k", "perm=[0,2,1]");
     onnx_node(g, "MatMul", "q,k", "scores", "");
     add_shaping(g, "Reshape", "scores", "by_head", SN_SHAPE(batch, 3, tokens, tokens));
     onnx_node(g, "Add", "by_head,mask", "sum", "");
-    add_shaping(g, "Reshape", "sum", "masked", SN_SHAPE(-1, tokens, tokens));
+    add_shaping(g, "Reshape", "sum", "masked", SN_SHAPE(batch * 3, tokens, tokens));
     onnx_node(g, "Softmax", round & 4 ? "masked" : "scores", "p", "axis=2");
     onnx_node(g, "MatMul", "p,q", "mixed", "");
     add_shaping(g, "Reshape", "mixed", "apart", SN_SHAPE(batch, 3, tokens, 4));
@@ -218,10 +221,20 @@ TEST(any_broadcast_of_the_leading_axes_keeps_its_meaning) {
   ck_assert_int_gt(fused, ROUNDS / 3);
 }
 
+TEST(a_cache_of_halves_is_not_converted) {
+  onnx_graph *g = onnx_begin(23);
+  onnx_input(g, "q", uniform(SN_SHAPE(1, 2, 1, 16)));
+  onnx_input(g, "cache", array_random(SN_F16, SN_SHAPE(1, 2, 9, 16), -1, 1));
+  onnx_node(g, "Cast", "cache", "v", "to=1");
+  onnx_node(g, "Transpose", "v", "k", "perm=[0,1,3,2]");
+  onnx_node(g, "MatMul", "q,k", "scores", "");
+  ck_assert_str_eq(jobs_after(g, "scores"), "attention");
+}
+
 TEST(a_rotation_of_halves_is_one_job) {
   const char *const orders[] = {"minus,first", "first,minus"};
   for (size_t i = 0; i < COUNT_OF(orders); i++) {
-    onnx_graph *g = onnx_begin(20);
+    onnx_graph *g = onnx_begin(23);
     onnx_input(g, "x", uniform(SN_SHAPE(2, 3, 5, 8)));
     onnx_input(g, "cos", uniform(SN_SHAPE(2, 1, 5, 8)));
     onnx_input(g, "sin", uniform(SN_SHAPE(2, 1, 5, 8)));
@@ -235,7 +248,9 @@ TEST(a_rotation_of_halves_is_one_job) {
     onnx_node(g, "Concat", orders[i], "swapped", "axis=-1");
     onnx_node(g, "Mul", "x,cos", "kept", "");
     onnx_node(g, "Mul", "swapped,sin", "turned", "");
-    onnx_node(g, "Add", "kept,turned", "y", "");
-    ck_assert_int_eq(strcmp(rewritten_jobs(g, "y"), "rotary_embedding") == 0, i == 0);
+    onnx_node(g, "Add", "kept,turned", "q", "");
+    add_shaping(g, "Reshape", "cos", "k", SN_SHAPE(2, 1, 5, 8));
+    onnx_node(g, "Attention", "q,k,k", "y", "");
+    ck_assert_int_eq(strcmp(rewritten_jobs(g, "y"), "rotary_embedding attention") == 0, i == 0);
   }
 }
