@@ -269,10 +269,10 @@ static void combine_by_column(const sn__combination *task) {
 /* Pools */
 
 /* Runs the statement that follows with `tap` at each tap of the window that starts at `first`. */
-#define EACH_TAP(tap, t, first)                                                               \
-  for (int64_t z_ = 0; z_ < (t).taps[0]; z_++)                                                \
-    for (int64_t y_ = 0; y_ < (t).taps[1]; y_++)                                              \
-      for (int64_t x_ = 0, tap = (first) + z_ * (t).tap_strides[0] + y_ * (t).tap_strides[1]; \
+#define EACH_TAP(tap, t, first)                                                                 \
+  for (int64_t z_ = 0; z_ < (t).taps[0]; z_++)                                                  \
+    for (int64_t y_ = 0; y_ < (t).taps[1]; y_++)                                                \
+      for (int64_t x_ = 0, (tap) = (first) + z_ * (t).tap_strides[0] + y_ * (t).tap_strides[1]; \
            x_ < (t).taps[2]; x_++, (tap) += (t).tap_strides[2])
 
 /* Maxima go 16 bytes at a time on every instruction set, since pixels are often no wider. */

@@ -99,7 +99,7 @@ static void cut_units(sn__op *op, const sn__int8_conv *conv, winograd *w) {
   const double squares = (double)band_squares(w);
   const double cycles =
       squares * (panel_cycles(p, w->form) + conv->epilogue_cycles * (double)(p->side * p->side * p->columns));
-  const int64_t for_threads = sn__ceil_div(2 * op->threads, w->bands.count);
+  const int64_t for_threads = sn__ceil_div(2 * op->threads, sn__max(w->bands.count, 1));
   const int64_t parts = sn__max(1 + (int64_t)(cycles * (double)p->panels / LONGEST_UNIT), for_threads);
   w->unit_panels = sn__ceil_div(p->panels, parts);
   w->band_units = sn__ceil_div(p->panels, w->unit_panels);

@@ -19,7 +19,8 @@ static sn__op *planned(const layer *l, sn_tensor *w) {
   return op;
 }
 
-/* Winograd's is only for instruction sets that widen their bytes. */
+/* Winograd's is only for instruction sets that widen their bytes. It is asked of about 32 filters, which fill
+ * its panels on each of those. */
 static void expect_algorithm(const layer *l, const char *name) {
   sn__op *op = planned(l, put_constant(l->w));
   if (strstr(name, "winograd") && sn__igemm_kernels_for(sn__op_integer_isa(op))->a_bytes == 1)
@@ -126,9 +127,9 @@ TEST_EACH_ISA(winograd_takes_ragged_squares) {
     sn_shape x;
     int64_t filters;
     const char *algorithm;
-  } cases[] = {{SN_SHAPE(2, 17, 11, 15), 16, "winograd4"},
-               {SN_SHAPE(1, 16, 4, 91), 13, "winograd4"},
-               {SN_SHAPE(1, 19, 23, 20), 15, "winograd4"},
+  } cases[] = {{SN_SHAPE(2, 17, 11, 15), 32, "winograd4"},
+               {SN_SHAPE(1, 16, 4, 91), 29, "winograd4"},
+               {SN_SHAPE(1, 19, 23, 20), 27, "winograd4"},
                {SN_SHAPE(1, 35, 2, 29), 31, "winograd2"}};
   for (size_t i = 0; i < COUNT_OF(cases); i++) {
     layer l = layer_of(cases[i].x, cases[i].filters, SN_SHAPE(3, 3), 1);
@@ -167,13 +168,13 @@ TEST_EACH_ISA(the_extreme_codes_sum_exactly) {
   expect_extremes(layer_of(SN_SHAPE(1, 3, 17, 17), 3, SN_SHAPE(16, 16), 3), "depthwise");
   expect_extremes(layer_of(SN_SHAPE(1, 3, 17, 17), 3, SN_SHAPE(17, 17), 3), "direct");
   for (int64_t channels = 224; channels <= 452; channels += 114)
-    expect_extremes(layer_of(SN_SHAPE(1, channels, 14, 14), 16, SN_SHAPE(3, 3), 1), "winograd4");
-  expect_extremes(layer_of(SN_SHAPE(1, 3700, 4, 24), 16, SN_SHAPE(3, 3), 1), "winograd2");
+    expect_extremes(layer_of(SN_SHAPE(1, channels, 14, 14), 32, SN_SHAPE(3, 3), 1), "winograd4");
+  expect_extremes(layer_of(SN_SHAPE(1, 3700, 4, 24), 32, SN_SHAPE(3, 3), 1), "winograd2");
 }
 
 /* Signs that follow those of a transform take its points to their greatest. */
 TEST_EACH_ISA(winograd_takes_any_pattern_of_the_extreme_codes) {
-  layer l = layer_of(SN_SHAPE(1, 32, 18, 18), 16, SN_SHAPE(3, 3), 1);
+  layer l = layer_of(SN_SHAPE(1, 32, 18, 18), 32, SN_SHAPE(3, 3), 1);
   l.x.dtype = l.x_zero.dtype = l.w.dtype = l.w_zero.dtype = SN_I8;
   l.x_zero = l.w_zero = NO_ARRAY;
   for (int64_t i = 0; i < l.x.count; i++)
