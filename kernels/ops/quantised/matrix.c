@@ -6,7 +6,7 @@ enum {
   /* An outlier costs each row about what small codes save over this much depth of a panel. */
   DEPTH_PER_OUTLIER = 12,
   /* Tiny codes save less again, and pay only with this many times fewer outliers. */
-  TINY_OUTLIER_DIVISOR = 2,
+  TINY_OUTLIER_DIVISOR = 3,
   /* A row or two are bound by fetching the codes, which takes as long as this many rows' products. */
   FETCH_ROWS = 2,
   ALIGNMENT = 64
