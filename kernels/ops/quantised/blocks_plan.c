@@ -173,9 +173,8 @@ static void cut(sn__op *op, sn__blocks_plan *p, sn_activation activation) {
   const int64_t grain = by_spans ? SN__SPAN_ROWS : 3 * MOST_ROWS_BY_ROWS;
   const int64_t limit =
       sn__min(by_spans ? MOST_ROWS_BY_SPANS : MOST_ROWS_BY_PANELS, (int64_t)(UNIT_CYCLES / row_cycles));
-  const int64_t row_step = sn__min(
+  p->row_step = sn__min(
       p->rows, sn__round_up(sn__even_size(p->rows, sn__max(limit, by_spans ? grain : 2 * grain)), grain));
-  p->row_step = sn__max(row_step, 1);
   p->column_units = sn__ceil_div(p->columns, SN__BLOCKS_UNIT_COLUMNS);
   const double fetch_cycles = columns * depth * p->weights.bits / 8 / BYTES_PER_CYCLE;
   sn__op_stage(op, sn__ceil_div(p->rows, p->row_step) * p->column_units,
@@ -193,9 +192,9 @@ static bool plan(sn__op *op) {
                                                                                &s) ||
       !declare_result(op, s.codes.columns))
     return false;
-  if (op->out[0].count == 0) return true;
   p->columns = s.codes.columns;
-  p->rows = op->out[0].count / p->columns;
+  p->rows = sn__shape_product(x, 0, x->rank - 1);
+  if (p->rows == 0 || p->columns == 0) return true;
   if (!pack_weights(op, p, params->bits, &s)) return false;
 
   if (params->quantise_x && params->bits <= 4 && s.block_size % SN__SPAN == 0 && p->depth > 0 &&
