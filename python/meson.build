@@ -5,7 +5,8 @@ if python.language_version().version_compare('< 3.11')
 endif
 
 native_sources = files(
-  'native/fence.c', 'native/handle.c', 'native/model.c', 'native/module.c', 'native/runtime.c', 'native/tensor.c',
+  'native/fence.c', 'native/handle.c', 'native/model.c', 'native/module.c', 'native/recording.c',
+  'native/runtime.c', 'native/tensor.c',
 )
 generate_ops = files('generate_ops.py')
 bundle = files('bundle')

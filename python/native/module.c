@@ -1,8 +1,8 @@
 #include "native.h"
 
 static bool fill(PyObject *module) {
-  PyMethodDef *tables[] = {handle_functions, runtime_functions, fence_functions, tensor_functions,
-                           model_functions};
+  PyMethodDef *tables[] = {handle_functions, runtime_functions, fence_functions,
+                           tensor_functions, model_functions,   recording_functions};
   for (size_t i = 0; i < sizeof tables / sizeof tables[0]; i++)
     if (PyModule_AddFunctions(module, tables[i]) != 0) return false;
   return PyModule_AddIntConstant(module, "VERSION", sn_version()) == 0 && handles_init(module) &&

@@ -88,6 +88,6 @@ PyObject *shape_object(sn_shape shape);
 void drop_released_arrays(void);
 
 extern PyMethodDef handle_functions[], runtime_functions[], fence_functions[], tensor_functions[],
-    model_functions[];
+    model_functions[], recording_functions[];
 
 #endif

@@ -50,12 +50,15 @@ class Boxed:
 
 
 class Model:
-    """Comes from `Runtime.load`. It holds no state, so any number of threads and runs can share it."""
+    """Comes from `Runtime.load` or `Runtime.record`. Any number of threads and runs can share it."""
 
     def __init__(self, runtime: Runtime, source: Source, settings: tuple[str | None, int, bool]) -> None:
         self.runtime = runtime
         self._source, self._settings = source, settings
         self._load()
+        self._describe()
+
+    def _describe(self) -> None:
         inputs, outputs, producer, opset, unsupported, keys, values = _native.model_describe(self._handle)
         self.inputs = tuple(_port(*port) for port in inputs)
         self.outputs = tuple(_port(*port) for port in outputs)

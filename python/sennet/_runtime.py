@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, NamedTuple, Self
 
 from . import _native
 from ._arrays import TYPES, as_dense, code_of, is_literal, view_of
 from ._errors import ArgumentError, check_count, choose
 from ._model import Model
+from ._recording import Form, Recording
 from ._scope import Event, Priority, Scope
 from ._source import Source, StrPath
 from ._tensor import Tensor
@@ -102,6 +103,13 @@ class Runtime:
         skipped = skip_passes if isinstance(skip_passes, str) else ",".join(skip_passes)
         settings = (skipped or None, check_count("max_plans", max_plans or 0), allow_unsupported)
         return Model(self, Source.of(source, folder), settings)
+
+    def record(self, function: Callable[..., Mapping[str, Tensor]], /, **inputs: Form) -> Model:
+        """Calls a function of tensors once, and keeps its ops as a model, which fuses them.
+
+        Each input is (dtype, shape), with None for an open size. The function returns its outputs by name.
+        """
+        return Recording(self).model(function, inputs)
 
     def _copy(self, data: Any, dtype: Any, constant: bool) -> _native.Handle:
         wanted = None if dtype is None else TYPES[code_of(dtype)]

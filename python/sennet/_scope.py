@@ -11,12 +11,13 @@ from ._errors import ArgumentError, choose
 from ._future import Future
 
 if TYPE_CHECKING:
+    from ._recording import Recording
     from ._runtime import Runtime
 
 Priority: TypeAlias = Literal["low", "normal", "high"]
 PRIORITIES = {"low": -1, "normal": 0, "high": 1}
 
-_current: ContextVar[Scope | None] = ContextVar("sennet_scope", default=None)
+current: ContextVar[Scope | Recording | None] = ContextVar("sennet_scope", default=None)
 
 
 class Scope:
@@ -37,6 +38,10 @@ class Scope:
             raise ArgumentError("a scope has no future until its block ends")
         return self._future
 
+    @property
+    def is_open(self) -> bool:
+        return self._future is None
+
     def after(self, work: Future[Any] | Event) -> None:
         """Makes the ops that follow wait for other work, and fail if that does. This call does not wait."""
         _native.scope_after(self._handle, work._fence)
@@ -45,11 +50,11 @@ class Scope:
         return self.future.__await__()
 
     def __enter__(self) -> Self:
-        self._outer = _current.set(self)
+        self._outer = current.set(self)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        _current.reset(self._outer)
+        current.reset(self._outer)
         self._future = Future(_native.scope_end(self._handle), lambda: None)
         if kind is not None:
             self._future.cancel()
@@ -68,10 +73,10 @@ class Event:
         _native.event_end(self._handle, message)
 
 
-def open_scope() -> Scope | None:
+def open_scope() -> Scope | Recording | None:
     """A task inherits the scope in which it was made, and may outlive it."""
-    scope = _current.get()
-    return scope if scope and scope._future is None else None
+    scope = current.get()
+    return scope if scope and scope.is_open else None
 
 
 def scope_for(runtime: Runtime) -> _native.Handle:

@@ -225,6 +225,29 @@ class Ops(Case):
                 call()
 
 
+class Recordings(Case):
+    def test_a_recording_runs_at_any_size_and_keeps_state(self) -> None:
+        calls = self.runtime.variable(0.0)
+
+        def layer(x: sennet.Tensor) -> dict[str, sennet.Tensor]:
+            ops.binary_scalar("add", calls, 1, out=calls)
+            return {"y": self.relu({"x": x * 2})["y"] @ X.T}
+
+        model = self.runtime.record(layer, x=(np.float32, [None, 3]))
+        for x in X, X[:1]:
+            self.same(model.run({"x": x})["y"], np.maximum(2 * x, 0) @ X.T)
+        self.assertEqual(calls.item(), 2)
+
+    def test_a_recorded_tensor_has_no_elements(self) -> None:
+        leaked: list[sennet.Tensor] = []
+        for function in lambda x: (x + 1).numpy(), lambda x: x.wait(PATIENCE), lambda x: leaked.append(-x):
+            with self.assertRaises(sennet.Error):
+                self.runtime.record(function, x=("f", [3]))
+        for use in leaked[0].numpy, lambda: (-leaked[0]).numpy(), lambda: self.relu.run({"x": leaked[0]}):
+            with self.assertRaises(sennet.Error):
+                use()
+
+
 class Scopes(Case):
     def test_an_exception_cancels_the_scope(self) -> None:
         with gate(self.runtime) as x, self.assertRaises(KeyError), self.runtime.scope() as scope:
