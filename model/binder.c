@@ -102,6 +102,7 @@ static void choose(sn__binder *self, sn_scope *scope, sn_tensor *const *inputs, 
     sn__list_remove(&part->programs, link);
     put_first(part, program);
     sn__graph_open(&self->graph, &part->model->weights);
+    self->graph.is_subgraph = part->key.graph != part->model->document.main;
     sn__replay_begin(&self->replay, program, &self->graph, inputs);
     self->passes = (sn__pass_cursor){.round = program->binding_round, .skipped = part->model->skipped_passes};
     self->stage = REPLAYING;

@@ -52,6 +52,7 @@ typedef struct sn__graph {
   size_t value_count;
   sn_tensor **outputs;
   int output_count;
+  bool is_subgraph;    /* other nodes, which it cannot see, read its outputs */
   bool has_open_sizes; /* the values' sizes are only an example: see passes.h */
   bool *saw_example;   /* while an op expands, where to note that it has looked at the example */
 

@@ -78,6 +78,7 @@ sn__compiler *sn__compiler_new(sn__part *part, sn_tensor *const *inputs, uint64_
   self->program = program;
   self->passes = (sn__pass_cursor){.round = SN__OPEN_ROUND, .skipped = model->skipped_passes};
   sn__graph_open(&self->graph, &model->weights);
+  self->graph.is_subgraph = part->key.graph != model->document.main;
   declare_inputs(self, inputs);
   sn__translator_begin(&self->translator, &self->graph, part, self->tensors, self->tensors + input_count);
   return self;

@@ -6,6 +6,8 @@
 #include "kernels/dispatch/cast.h"
 #include "kernels/ops/pool/pool.h"
 #include "kernels/ops/reduce/reduce.h"
+#include "model/call.h"
+#include "model/loop.h"
 #include "model/passes/match.h"
 
 static bool unary_jumps(sn_unary_op code) {
@@ -21,6 +23,7 @@ static bool binary_jumps(sn_binary_op code) {
 
 /* Whether the op's results can jump when an operand moves by one bit. */
 static bool jumps(const sn__op *op) {
+  if (op->cls == &sn__part_class || op->cls == &sn__loop_class) return true; /* for all that is known here */
   if (op->cls == &sn__unary_class) return unary_jumps(((const sn__unary_params *)op->params)->op);
   if (op->cls == &sn__binary_class) return binary_jumps(*(const sn_binary_op *)op->params);
   if (op->cls == &sn__cast_class) return !sn__dtype_in(*(const sn_dtype *)op->params, SN__FLOATS);
@@ -37,16 +40,18 @@ static bool passes_exactness_on(const sn__op *op) {
   return cls->flags & SN__OP_ELEMENTWISE || !(cls->flags & (SN__OP_WIDENS | SN__OP_IS_PRODUCT));
 }
 
+static void mark(sn__graph *graph, const sn_tensor *x) {
+  if (x && !x->buffer && sn__dtype_in(x->dtype, SN__FLOATS)) graph->values[x->value].must_be_exact = true;
+}
+
 void sn__pass_exactness(sn__graph *graph) {
   for (size_t i = 0; i < graph->value_count; i++) graph->values[i].must_be_exact = false;
+  for (int i = 0; graph->is_subgraph && i < graph->output_count; i++) mark(graph, graph->outputs[i]);
   for (size_t n = graph->node_count; n-- > 0;) {
     const sn__node *node = graph->nodes[n];
     bool marks = jumps(node->op);
     for (int i = 0; i < node->op->output_count; i++)
       marks |= sn__must_be_exact(graph, node->out[i]) && passes_exactness_on(node->op);
-    for (int i = 0; marks && i < node->op->input_count; i++) {
-      const sn_tensor *x = node->in[i];
-      if (x && !x->buffer && sn__dtype_in(x->dtype, SN__FLOATS)) graph->values[x->value].must_be_exact = true;
-    }
+    for (int i = 0; marks && i < node->op->input_count; i++) mark(graph, node->in[i]);
   }
 }

@@ -167,3 +167,33 @@ TEST(scales_inside_a_swish_do_not_merge_into_infinity) {
   onnx_node(g, "Mul", "x,gate", "y", "");
   expect_equal(onnx_run(g, "y")[0], ARRAY(SN_F32, SN_SHAPE(2), 0, 1));
 }
+
+/* 41 times the reciprocal of 41 is just under 1. */
+static void add_quotient(onnx_graph *g) {
+  onnx_constant(g, "w", ARRAY(SN_F32, SN_SHAPE(1, 1), 1));
+  add_scalar(g, "divisor", 41);
+  onnx_node(g, "MatMul", "x,w", "m", "");
+  onnx_node(g, "Div", "m,divisor", "q", "");
+}
+
+static void add_branch_by_data(onnx_graph *g, onnx_graph *branch, const char *inside, const char *outside) {
+  onnx_node(g, "RandomUniformLike", "x", "chance", "low=1.0 high=2.0");
+  onnx_node(g, "Cast", "chance", "chosen", "to=9");
+  onnx_branch(g, "branch", branch, inside);
+  onnx_node(g, "If", "chosen", outside, "then_branch=#branch else_branch=#branch");
+}
+
+TEST(a_floor_sees_an_exact_quotient_across_the_edge_of_a_branch) {
+  const array x = ARRAY(SN_F32, SN_SHAPE(1, 1), 41), one = ARRAY(SN_F32, SN_SHAPE(1, 1), 1);
+  onnx_graph *g = with_input(x), *branch = onnx_begin(20);
+  add_quotient(branch);
+  add_branch_by_data(g, branch, "q", "quotient");
+  onnx_node(g, "Floor", "quotient", "y", "");
+  expect_equal(onnx_run(g, "y")[0], one);
+
+  g = with_input(x), branch = onnx_begin(20);
+  add_quotient(g);
+  onnx_node(branch, "Floor", "q", "whole", "");
+  add_branch_by_data(g, branch, "whole", "y");
+  expect_equal(onnx_run(g, "y")[0], one);
+}
