@@ -47,7 +47,10 @@ void sn__buffer_release(sn__buffer *buffer) {
   buffer->free_access = (sn__access){&buffer->order, SN__TRAILS | SN__DESTROYS};
   buffer->free_job = (sn__job){&type, &pool->own, .accesses = &buffer->free_access, .access_count = 1,
                                .flags = buffer->release ? SN__JOB_RETIRES_HOST : 0};
+  /* Another thread may run the free job, which has this one's reference, while this one retires others. */
+  sn__pool_retain(pool);
   sn__submit_job(pool, &buffer->free_job);
+  sn__pool_release(pool);
 }
 
 /* Two readers may both copy, so that neither waits. */

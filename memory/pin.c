@@ -35,6 +35,16 @@ static void pin_granted(sn__job *job) {
   if (pin->callback) sn__graph_queue_callback(pin->pool, &pin->delivery);
 }
 
+/* The host may still be writing. The job's own failure is left alone, as the host reads it without the lock.
+ */
+static void pin_abandoned(sn__job *job) {
+  const sn_pin *pin = SN__CONTAINER(job, sn_pin, job);
+  if (!(pin->access.mode & SN__WRITES)) return;
+  job->flags |= SN__JOB_INERT;
+  sn__failure_release(pin->access.resource->failure);
+  pin->access.resource->failure = &sn__cancelled;
+}
+
 static void describe_pin(const sn__job *job, sn__slice *slice) {
   const sn_pin *pin = SN__CONTAINER(job, sn_pin, job);
   sn__copy_name(slice->name, sizeof slice->name, "pin");
@@ -58,19 +68,25 @@ static void let_go(sn_pin *pin, bool used, sn__failure *failure) {
   unreference(pin);
 }
 
-/* Takes a place in the order, unless that would mean a wait which is not allowed, or a callback when no
- * thread is left to make it. A pin that does not join is freed. */
-static bool join_order(sn_pin *pin, bool may_wait) {
+/* Once the pool closes, callbacks must come to an end, and no pin excludes another. */
+static bool comes_too_late(const sn_pin *pin) {
+  return atomic_load(&pin->pool->closing) && (pin->callback || (pin->access.mode & SN__WRITES));
+}
+
+/* Takes a place in the order, and returns SN_OK; or SN_CANCELLED, or SN_PENDING where it may not wait. A pin
+ * that does not join is freed. */
+static sn_status join_order(sn_pin *pin, bool may_wait) {
   sn__pool *pool = pin->pool;
   sn__pool_lock(pool);
   pin->waits = !sn__order_admits(pin->access.resource, pin->access.mode);
-  const bool joins = (may_wait || !pin->waits) && !(pin->callback && pool->closed);
-  if (joins) sn__graph_add(pool, &pin->job);
+  const sn_status status = comes_too_late(pin) ? SN_CANCELLED : pin->waits && !may_wait ? SN_PENDING : SN_OK;
+  if (status == SN_OK) sn__graph_add(pool, &pin->job);
   sn__pool_unlock(pool);
-  if (joins) return true;
-  sn_tensor_release(pin->tensor);
+  if (status == SN_OK) return status;
+  sn_tensor *tensor = pin->tensor;
   sn__free(pin);
-  return false;
+  sn_tensor_release(tensor);
+  return status;
 }
 
 /* A tensor whose writer failed has no storage, and perhaps no shape. */
@@ -96,8 +112,11 @@ static sn_status check_request(const sn_tensor *tensor, sn_access access, sn_err
 }
 
 static sn_pin *pin_new(sn_tensor *tensor, sn_access access, sn_error *error) {
-  static const sn__job_type type = {
-      .describe = describe_pin, .is_wait = true, .granted = pin_granted, .retire = pin_retire};
+  static const sn__job_type type = {.describe = describe_pin,
+                                    .is_wait = true,
+                                    .granted = pin_granted,
+                                    .abandoned = pin_abandoned,
+                                    .retire = pin_retire};
   if (check_request(tensor, access, error) != SN_OK) return NULL;
   sn__pool *pool = &tensor->buffer->runtime->pool;
   sn_pin *pin = sn__alloc(&pool->heap, sizeof *pin);
@@ -120,9 +139,12 @@ static sn_pin *pin_new(sn_tensor *tensor, sn_access access, sn_error *error) {
 sn_pin *sn_tensor_pin(sn_tensor *tensor, sn_access access, uint64_t timeout_ns, sn_error *error) {
   sn_pin *pin = pin_new(tensor, access, error);
   if (!pin) return NULL;
-  const bool joined = join_order(pin, timeout_ns > 0 && !sn__this_thread.inside_job);
+  const sn_status status = join_order(pin, timeout_ns > 0 && !sn__this_thread.inside_job);
+  const bool joined = status == SN_OK;
   if (joined && sn__pool_wait(pin->pool, &pin->granted, NULL, timeout_ns) == SN_OK) {
     if (check_granted(pin, error) == SN_OK) return pin;
+  } else if (status == SN_CANCELLED) {
+    sn__failure_report(&sn__cancelled, error);
   } else if (!joined && timeout_ns > 0) {
     sn__error(error, SN_ERROR_WOULD_BLOCK, "the tensor is in use, and a job or callback cannot wait for it");
   } else {
@@ -153,7 +175,7 @@ sn_status sn_tensor_pin_async(sn_tensor *tensor, sn_access access, sn_pin_fn gra
   pin->callback = granted;
   pin->user = user;
   pin->delivery.type = &type;
-  return join_order(pin, true) ? SN_OK : sn__failure_report(&sn__cancelled, error);
+  return join_order(pin, true) == SN_OK ? SN_OK : sn__failure_report(&sn__cancelled, error);
 }
 
 void *sn_pin_data(const sn_pin *pin) {

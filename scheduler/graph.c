@@ -226,5 +226,9 @@ void sn__graph_cancel(sn__pool *pool, sn__group *group) {
     sn__graph_work_done(pool, job);
   }
   if (group) cancel_barriers(pool, group);
-  while (!group && pool->held.first) sn__job_let_go(pool, SN__CONTAINER(pool->held.first, sn__job, link));
+  while (!group && pool->held.first) {
+    sn__job *job = SN__CONTAINER(pool->held.first, sn__job, link);
+    if (job->type->abandoned) job->type->abandoned(job);
+    sn__job_let_go(pool, job);
+  }
 }

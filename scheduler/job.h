@@ -75,6 +75,8 @@ typedef struct sn__job_type {
   /* Called with the lock held, when a held job's accesses are granted, and when any job finishes. */
   void (*granted)(sn__job *job);
   void (*finished)(sn__job *job);
+  /* Likewise, before a closing pool lets go of a job that the host still holds. */
+  void (*abandoned)(sn__job *job);
   /* Called last, exactly once and without the lock, whether or not the job ran or failed. */
   void (*retire)(sn__job *job);
 } sn__job_type;

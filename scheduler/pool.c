@@ -39,8 +39,9 @@ sn__worker *sn__pool_offer(sn__pool *pool) {
 
   /* The thread that takes a job offers the next, so one is enough for all that are listed. */
   const int wanted = (urgency != SN__NO_WORK) + (sn__shares_best(&pool->shares) != NULL);
-  if (pool->waiters > 0 && ((wanted > 0 && pool->worker_count == 0) ||
-                            (atomic_load(&pool->idle_waiters) > 0 && sn__pool_is_idle(pool))))
+  const bool wants_driver =
+      wanted > 0 && pool->worker_count == 0 && sn__crew_count(&pool->crew).working < pool->threads;
+  if (pool->waiters > 0 && (wants_driver || (atomic_load(&pool->idle_waiters) > 0 && sn__pool_is_idle(pool))))
     uv_cond_broadcast(&pool->changed);
   return wanted > 0 && pool->worker_count > 0 ? sn__crew_choose(&pool->crew, wanted) : NULL;
 }

@@ -66,8 +66,10 @@ SN_API sn_runtime *sn_runtime_create(const sn_runtime_options *options, sn_error
 
 /* Cancels all work, delivers every completion and joins the workers. Blocks until running tiles end, so a
  * job or callback is refused with SN_ERROR_WOULD_BLOCK. No other call may be given `runtime` during or after
- * this one. A pin that is still waiting fails with SN_CANCELLED. Afterwards scopes can still be ended,
- * completions taken from queues, and tensors, pins, fences and models examined and released. Accepts NULL. */
+ * this one. A pin that is still waiting fails with SN_CANCELLED. One that is held keeps its memory, but no
+ * fence waits for it any longer, and if it writes, its tensor is cancelled. Afterwards scopes can still be
+ * ended, completions taken from queues, and tensors, pins, fences and models read and released. Accepts NULL.
+ */
 SN_API sn_status sn_runtime_destroy(sn_runtime *runtime);
 
 /* Runs ready jobs of a workerless runtime on this thread. Blocks until none is left or the budget is spent,

@@ -84,6 +84,33 @@ TEST(destruction_does_not_grant_a_pin_while_another_is_held) {
   sn_tensor_release(x);
 }
 
+TEST(a_tensor_that_is_being_written_through_a_pin_does_not_look_finished_after_destruction) {
+  sn_runtime *runtime = sn_runtime_create(NULL, NULL);
+  sn_tensor *x = sn_tensor_create(runtime, SN_F32, SN_SCALAR, NULL, NULL, NULL);
+  sn_pin *held = sn_tensor_pin(x, SN_WRITE, 0, NULL);
+  sn_fence *written = sn_tensor_read_fence(x);
+  sn_runtime_destroy(runtime);
+  sn_error error;
+  ck_assert_int_eq(sn_fence_poll(written), SN_CANCELLED);
+  ck_assert(!sn_tensor_pin(x, SN_WRITE, 0, &error) && error.code == SN_CANCELLED);
+  sn_pin_release(held);
+  sn_fence_release(written);
+  sn_tensor_release(x);
+}
+
+static void pin_again(sn_pin *pin, const sn_error *error, void *tensor) {
+  sn_pin_release(pin);
+  if (!error) sn_tensor_pin_async(tensor, SN_READ, pin_again, tensor, NULL);
+}
+
+TEST(destruction_ends_a_pin_callback_that_keeps_asking_again) {
+  sn_runtime *runtime = sn_runtime_create(NULL, NULL);
+  sn_tensor *x = sn_tensor_create(runtime, SN_F32, SN_SCALAR, NULL, NULL, NULL);
+  pin_again(NULL, NULL, x);
+  ck_assert_int_eq(sn_runtime_destroy(runtime), SN_OK);
+  sn_tensor_release(x);
+}
+
 static sn_status compute_on(const sn_allocator *hooks) {
   sn_error error;
   sn_runtime *runtime =
