@@ -228,7 +228,7 @@ const sn__op *sn__op_pack(sn__op *op, int index, const sn__op_class *cls, const 
 
 void sn__op_take_slabs(sn__op *op, int index, int axis) {
   op->has_slabs = true;
-  if (index < op->input_count) op->in[index].dtype = op->in[index].given;
+  op->in[index].dtype = op->in[index].given;
   op->in[index].takes_slabs = true;
   op->in[index].slab_axis = axis;
 }

@@ -133,9 +133,7 @@ static bool declare_results(sn__op *op, const present *s) {
     if (!sn__op_output(op, i, op->in[has_past ? PAST + i : s->sources[i].input].given,
                        cache_shape(op, i, s->all_tokens)))
       return false;
-    if (!has_past) continue;
-    sn__op_extend(op, i, PAST + i, SN__TOKENS);
-    op->out[i].dtype = op->in[PAST + i].dtype; /* halves are written as they are, with no narrowing job */
+    if (has_past) sn__op_extend(op, i, PAST + i, SN__TOKENS);
   }
   if (op->output_count == QUERIES) return true;
   const int64_t heads = ((const sn__present_params *)op->params)->heads;
