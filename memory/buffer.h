@@ -33,6 +33,7 @@ typedef struct sn__buffer {
   _Atomic bool constant;
   _Atomic bool settled; /* constant, and written without failure, so anyone may read it at any time */
   bool read_only, wrapped, lasting;
+  bool is_recorded;          /* it stands for a value of a recording, and never has storage */
   unsigned char narrow_bits; /* 2, 4 or 8 for a weight that its file holds in a type narrower than ours */
   sn_dtype fits;             /* a half type that holds every value of an f32 constant, where that is known */
   const void *_Atomic nursery; /* the scope for a job's children that made it, while that is open */
@@ -63,6 +64,7 @@ bool sn__buffer_is_settled(sn__buffer *buffer);
 
 /* Why the buffer may not be written, or NULL. */
 static inline const char *sn__buffer_refuses_writes(const sn__buffer *buffer) {
+  if (buffer->is_recorded) return "belongs to a recording";
   return buffer->constant ? "is constant" : buffer->read_only ? "wraps read-only memory" : NULL;
 }
 

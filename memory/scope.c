@@ -156,7 +156,7 @@ bool sn__scope_check_use(sn_scope *scope, sn_tensor *tensor, sn_access access, c
   const char *refusal = NULL;
   if (!tensor)
     refusal = "is NULL";
-  else if (!tensor->buffer)
+  else if (!tensor->buffer || (scope->recorder && tensor->buffer->is_recorded))
     return true;
   else if (tensor->buffer->runtime != scope->runtime)
     refusal = "belongs to another runtime";

@@ -39,6 +39,13 @@ static const sn_op_class *definition_of(const sn__op *op) {
 static bool plan_custom(sn__op *op) {
   definition_of(op)->plan((sn_plan *)(void *)op, definition_of(op)->user);
   if (op->stage_count == 0) sn__op_stage(op, 1, SN__SMALL_JOB_CYCLES);
+  for (int i = 0; i < op->output_count; i++) {
+    if (op->out[i].given == SN_DTYPE_NONE)
+      sn__reject(op, SN_ERROR_ARGUMENT, "its plan did not call sn_plan_output for result %d", i);
+    else if (op->stages[0].units == 0 && sn_shape_count(op->out[i].shape) > 0)
+      sn__reject(op, SN_ERROR_ARGUMENT, "its plan declares no unit of work, so nothing would write result %d",
+                 i);
+  }
   return !op->failure;
 }
 
@@ -79,6 +86,18 @@ static size_t write_attribute(char *to, const sn_attribute *attribute) {
   return sizeof header + header.name_bytes + header.value_bytes;
 }
 
+static const char *fault_of_attribute(const sn_attribute *list, size_t index) {
+  const sn_attribute *own = &list[index];
+  const int kinds = !!own->ints + !!own->floats + !!own->text;
+  if (!own->name || own->count > INT32_MAX) return "an attribute has no name, or too many values";
+  if (kinds > 1) return "an attribute has more than one of ints, floats and text";
+  if (!own->text && (kinds == 0) != (own->count == 0))
+    return "an attribute has values but no count, or a count but no values";
+  for (size_t i = 0; i < index; i++)
+    if (strcmp(list[i].name, own->name) == 0) return "two attributes have one name";
+  return NULL;
+}
+
 static bool check_call(sn_scope *scope, const sn_op *op, bool has_lists, const sn_op_options *settings) {
   const char *fault = NULL;
   if (!has_lists) fault = "the list of inputs or outputs is NULL, or too long, or there is no output";
@@ -86,8 +105,7 @@ static bool check_call(sn_scope *scope, const sn_op *op, bool has_lists, const s
       (settings->attribute_count > 0 && !settings->attributes))
     fault = "the list of attributes is NULL, or too long";
   for (size_t i = 0; !fault && i < settings->attribute_count; i++)
-    if (!settings->attributes[i].name || settings->attributes[i].count > INT32_MAX)
-      fault = "an attribute has no name, or too many values";
+    fault = fault_of_attribute(settings->attributes, i);
   if (!op || op->runtime != scope->runtime) fault = "the op is NULL, or belongs to another runtime";
   if (fault) sn__scope_reject(scope, SN_ERROR_ARGUMENT, "%s: %s", op ? op->cls.name : "op", fault);
   return !fault;
@@ -126,6 +144,7 @@ static void import_custom(sn__import *node) {
     const sn__onnx_attribute *given = &node->node->attributes[i];
     attributes[i] = (sn_attribute){given->name, given->count, given->ints, given->floats,
                                    given->strings ? given->strings[0] : NULL};
+    if (given->count == 0) attributes[i] = (sn_attribute){given->name};
     if (!given->ints && !given->floats && given->kind != SN__ATTRIBUTE_STRING)
       sn__import_reject(node, SN_ERROR_UNSUPPORTED, "attribute %s is neither numbers nor one text",
                         given->name);

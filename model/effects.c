@@ -27,7 +27,7 @@ static bool plan_nothing(sn__op *op) {
 
 static sn_access access_of_store(const sn__op *op, int input) {
   (void)op;
-  return input == 0 ? SN_READ_WRITE : SN_READ;
+  return input == 0 ? SN_WRITE : SN_READ;
 }
 
 static void launch_store(const sn__op *op, sn_scope *scope, sn_tensor *const *inputs) {

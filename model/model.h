@@ -14,6 +14,7 @@
 typedef struct sn__capture {
   sn_tensor *tensor;
   int value;
+  sn_access access;
 } sn__capture;
 
 typedef struct sn__cleanup {

@@ -67,6 +67,7 @@ static sn_tensor *tensor_for(recording *self, int number) {
                  : sn__scope_adopt(&self->scope, sn__tensor_new(self->scope.runtime, SN_DTYPE_NONE, NULL));
   if (!x) return NULL;
   x->buffer->order.failure = &not_real;
+  x->buffer->is_recorded = true;
   x->value = number;
   self->values[number].tensor = x;
   return x;
@@ -167,8 +168,15 @@ static void give_result(recording *self, int number, sn_tensor **output) {
     *output = tensor_for(self, number);
 }
 
+/* A view of a tensor from outside is made at once, as in any scope, and is one more such tensor. */
+static bool is_view_of_outside(const sn__op *op, sn_tensor *const *inputs, sn_tensor *const *outputs) {
+  return (op->cls->flags & SN__OP_SHARES) && !outputs[0] && sn__tensor_is_known(inputs[0]) &&
+         !inputs[0]->follows_pending && !sn__constant_data(inputs[0]);
+}
+
 static bool take(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
   recording *self = recording_of(scope);
+  if (is_view_of_outside(op, inputs, outputs)) return sn__dispatch_now(scope, op, inputs, outputs);
   if (op->cls->flags & SN__OP_IS_UNREPEATABLE)
     sn__scope_reject(scope, SN_ERROR_ARGUMENT, "%s cannot be recorded", op->cls->name);
   int *numbers = sn__calloc(sn__runtime_heap(scope->runtime),
@@ -254,6 +262,9 @@ static bool add_port(recording *self, sn__onnx_name **names, sn_port **ports, in
   if (*count == SN__MAX_OPERANDS)
     sn__scope_reject(&self->scope, SN_ERROR_LIMIT, "a model may have at most %d inputs or outputs",
                      SN__MAX_OPERANDS);
+  for (int i = 0; i < *count; i++)
+    if (strcmp((*ports)[i].name, port.name) == 0)
+      sn__scope_reject(&self->scope, SN_ERROR_ARGUMENT, "the name \"%s\" is taken", port.name);
   char *name = allocate(self, strlen(port.name) + 1, 1);
   if (!name || !grow(self, (void *)names, *count, sizeof **names) ||
       !grow(self, (void *)ports, *count, sizeof port))
@@ -314,6 +325,24 @@ static void drop_needless_snapshots(recording *self) {
   }
 }
 
+/* A tensor that is overwritten before anything reads it may be one that an earlier run has left failed. */
+static sn_access access_of_run(const sn__onnx_graph *graph, int number) {
+  if (!graph->is_written[number]) return SN_READ;
+  unsigned first_use = 0;
+  for (int n = 0; n < graph->node_count && !first_use; n++)
+    for (int i = 0; i < graph->nodes[n].input_count; i++)
+      if (graph->nodes[n].inputs[i].value == number) first_use |= sn__op_access(graph->nodes[n].op, i);
+  return first_use == SN_WRITE ? SN_WRITE : SN_READ_WRITE;
+}
+
+static void give_random_key(sn__onnx_graph *graph) {
+  for (int n = 0; n < graph->node_count; n++) {
+    if (!(graph->nodes[n].op->cls->flags & SN__OP_DRAWS)) continue;
+    graph->nodes[n].inputs[0].value = sn__random_key_value(graph);
+    graph->random = true;
+  }
+}
+
 static void finish(recording *self) {
   sn__onnx_graph *graph = self->graph;
   sn_model *model = self->model;
@@ -324,18 +353,20 @@ static void finish(recording *self) {
   if (self->scope.failure) return;
   mark_written(self, graph->is_written);
   drop_needless_snapshots(self);
+  give_random_key(graph);
   for (size_t i = 0; i < self->outside_count && !self->scope.failure; i++) {
     const value *outside = &self->values[self->outside[i]];
     if (outside->origin != OUTSIDE) continue;
     if (!sn__onnx_keep(&model->document, outside->tensor)) sn__scope_lacks_memory(&self->scope);
-    model->captures[model->capture_count++] = (sn__capture){outside->tensor, self->outside[i]};
+    model->captures[model->capture_count++] =
+        (sn__capture){outside->tensor, self->outside[i], access_of_run(graph, self->outside[i])};
   }
 }
 
 sn_model *sn_recording_end(sn_scope *scope, sn_error *error) {
   if (!scope || !is_recording(scope->base)) {
     if (scope) sn__error(error, SN_ERROR_ARGUMENT, "the scope is not from sn_recording_begin");
-    if (!scope) sn__failure_report(&sn__out_of_memory, error);
+    if (!scope) sn__error(error, SN_ERROR_OUT_OF_MEMORY, "sn_recording_begin had no runtime, or no memory");
     return NULL;
   }
   recording *self = recording_of(scope->base);

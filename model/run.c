@@ -50,6 +50,7 @@ static bool check_call(sn_scope *scope, sn_model *model, size_t input_count, siz
 typedef struct run_params {
   sn_model *model;
   uint64_t random_key[2];
+  bool is_recorded; /* so it is submitted once, and must take a new stream each time that it runs */
   int name_count;   /* -1 for all of the outputs, in order */
   int weight_count; /* that follow the inputs. A recording's captures follow those */
   char names[];     /* one after another: the outputs', and then those weights' */
@@ -122,6 +123,17 @@ static sn__part_key key_for(sn_scope *scope, const run_params *params, sn_tensor
   return key;
 }
 
+static uint64_t next_stream(sn_model *model, uint64_t seed) {
+  return seed ? 0 : atomic_fetch_add_explicit(&model->runs, 1, memory_order_relaxed);
+}
+
+static sn_tensor *random_key_for(sn_scope *scope, const run_params *params) {
+  const uint64_t seed = params->random_key[0];
+  const uint64_t key[] = {seed,
+                          params->is_recorded ? next_stream(params->model, seed) : params->random_key[1]};
+  return sn_upload(scope, SN_U64, SN_SHAPE(2), key);
+}
+
 static bool find_part(run_state *state, sn_scope *scope, const run_params *params, sn_tensor *const *inputs) {
   const sn__onnx_graph *graph = params->model->document.main;
   const size_t count =
@@ -129,8 +141,7 @@ static bool find_part(run_state *state, sn_scope *scope, const run_params *param
   int *values = sn__calloc(sn__runtime_heap(scope->runtime), count, sizeof *values);
   if (!values) return sn__scope_lacks_memory(scope);
   const sn__part_key key = key_for(scope, params, inputs, values);
-  if (graph->random)
-    state->random_key = sn_tensor_retain(sn_upload(scope, SN_U64, SN_SHAPE(2), params->random_key));
+  if (graph->random) state->random_key = sn_tensor_retain(random_key_for(scope, params));
   if (!scope->failure) state->part = sn__part_for(params->model, &key);
   sn__free(values);
   return state->part || sn__scope_lacks_memory(scope);
@@ -168,14 +179,10 @@ static bool expand_run(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, sn
          call_model(op, scope, inputs + 1, input_count, outputs);
 }
 
-static sn_access access_of_capture(const sn_model *model, int index) {
-  return model->document.main->is_written[model->captures[index].value] ? SN_READ_WRITE : SN_READ;
-}
-
 static sn_access access_of_run(const sn__op *op, int input) {
   const sn_model *model = ((const run_params *)op->params)->model;
   const int capture = input - (op->input_count - model->capture_count);
-  return capture < 0 ? SN_READ : access_of_capture(model, capture);
+  return capture < 0 ? SN_READ : model->captures[capture].access;
 }
 
 static const sn__op_class run_class = {.name = "model",
@@ -233,7 +240,7 @@ static bool submit_run(sn_scope *scope, sn_model *model, sn_tensor **tensors, si
   sn_tensor **outputs = tensors + operand_count;
   for (int i = 0; i < model->capture_count; i++) {
     outputs[i - model->capture_count] = model->captures[i].tensor;
-    sn__scope_may_use(scope, model->captures[i].tensor, access_of_capture(model, i), "model",
+    sn__scope_may_use(scope, model->captures[i].tensor, model->captures[i].access, "model",
                       "a tensor that was recorded");
   }
   for (size_t i = 1; i < operand_count; i++)
@@ -249,8 +256,8 @@ static bool submit_run(sn_scope *scope, sn_model *model, sn_tensor **tensors, si
                                        (name_list){settings->weight_names, settings->weight_count}, &size);
   if (!params) return sn__scope_lacks_memory(scope);
   params->random_key[0] = settings->seed;
-  params->random_key[1] =
-      settings->seed ? 0 : atomic_fetch_add_explicit(&model->runs, 1, memory_order_relaxed);
+  params->random_key[1] = next_stream(model, settings->seed);
+  params->is_recorded = scope->recorder != NULL;
   bool submitted =
       sn__dispatch(scope, &run_class, params, size, tensors, (int)operand_count, outputs, (int)output_count);
   sn__free(params);

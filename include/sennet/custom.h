@@ -35,11 +35,12 @@ typedef struct sn_op_class {
   /* Bit i: `plan` reads the elements of input i. That is how a size depends on data: the op is planned when
    * those are ready, and its results are pending until then. */
   uint32_t value_inputs;
-  /* `run` sees f32 wherever an input or a result is f16 or bf16. */
+  /* `run` sees f32 wherever an input or a result is f16 or bf16. `plan` sees and declares the real types. */
   bool computes_in_f32;
 } sn_op_class;
 
-/* Returns an op, which lives as long as the runtime, or NULL. A domain and name can be taken only once. */
+/* Returns an op, which lives as long as the runtime, or NULL. With a domain, a name can be taken only once.
+ */
 SN_API const sn_op *sn_op_register(sn_runtime *runtime, const sn_op_class *definition, sn_error *error);
 
 /* A named setting of one use, such as an ONNX node's attribute. It has `count` integers or floats, or a text.
@@ -86,13 +87,14 @@ SN_API void sn_plan_output(sn_plan *plan, size_t output, sn_dtype dtype, sn_shap
 
 /* Declares the work as independent units, each of roughly so many nanoseconds. Sennet groups them into tiles.
  * Keep a unit under about 100 microseconds, as urgent work and cancellation wait for it. Without this call
- * there is one unit. If every result is empty, nothing runs. */
+ * there is one unit. If every result is empty, nothing runs; otherwise there must be a unit. */
 SN_API void sn_plan_work(sn_plan *plan, int64_t units, double unit_ns);
 
 /* Asks for memory that each call of `run` has to itself. It is aligned to 64 bytes, and not cleared. */
 SN_API void sn_plan_scratch(sn_plan *plan, size_t bytes);
 
-/* Refuses the op, with an error's code, such as SN_ERROR_SHAPE, and a message. */
+/* Refuses the op, with an error's code, such as SN_ERROR_SHAPE, and a message. `plan` may then return, and
+ * nothing that it has declared counts. */
 SN_API void sn_plan_fail(sn_plan *plan, sn_status code, const char *message);
 
 /* Running */

@@ -13,14 +13,18 @@
 
 SN_BEGIN_DECLS
 
-/* Begins a scope that runs nothing, and keeps what it is given. The caller must end it with sn_recording_end.
+/* Begins a scope that runs nothing, and keeps what it is given. The caller must end it with sn_recording_end,
+ * as sn_scope_end refuses it and leaves it open.
  *
- * Its results stay pending for good, and mean nothing to another scope. So shapes that do not fit show when
- * the model is run or prepared.
+ * Its inputs and results stay pending for good, with a rank of -1, and mean nothing to another scope. So a
+ * reshape of one is a copy, and shapes that do not fit show when the model is run or prepared. Random ops
+ * draw anew in each run, by sn_run_options.seed.
  *
  * It may use tensors from outside. A constant that is finished, and anything uploaded, is a weight. The model
  * holds a reference to any other, which each run reads or writes in its turn, as the recorded calls would:
- * that is how it keeps state. sn_into and jobs may write to those, and to results, but not to inputs.
+ * that is how it keeps state. sn_into and jobs may write to those, and to results, but not to inputs. A run
+ * that fails or is cancelled marks all that it would have written, and later runs fail if they read that
+ * before they overwrite it.
  *
  * A job runs once in each run, and runs that share no written tensor may overlap. Its `cleanup` is called
  * once, when the model is freed or fails to be made, on the thread that does so. sn_import, sn_download,

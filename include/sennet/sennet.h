@@ -20,6 +20,7 @@
 #include <sennet/ops/conv.h>
 #include <sennet/ops/elementwise.h>
 #include <sennet/ops/index.h>
+#include <sennet/ops/int8.h>
 #include <sennet/ops/linear.h>
 #include <sennet/ops/movement.h>
 #include <sennet/ops/norm.h>

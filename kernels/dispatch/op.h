@@ -45,7 +45,9 @@ enum {
   /* A model keeps the op though nothing uses its results. */
   SN__OP_IS_KEPT = 1 << 11,
   /* It makes sense only once, so a recording refuses it. */
-  SN__OP_IS_UNREPEATABLE = 1 << 12
+  SN__OP_IS_UNREPEATABLE = 1 << 12,
+  /* A random op, as kernels/ops/random/random.h describes. A recording gives it each run's key. */
+  SN__OP_DRAWS = 1 << 13
 };
 
 #define SN__BIT(index) (1U << (index))

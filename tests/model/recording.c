@@ -208,3 +208,76 @@ TEST(the_size_of_a_custom_result_may_depend_on_data) {
   expect_equal(run(model, FLOATS(1, -2, 3)), FLOATS(-2));
   sn_model_release(model);
 }
+
+static void run_bare(sn_model *model) {
+  sn_model_run(test_scope(), model, NULL, 0, NULL, 0, NULL);
+  sn_model_release(model);
+}
+
+TEST(a_recorded_write_through_a_reshape_reaches_the_state) {
+  sn_tensor *state = put(FLOATS(1, 2));
+  sn_scope *s = sn_recording_begin(test_runtime(), NULL);
+  sn_tensor *column = sn_reshape(s, state, SN_SHAPE(2, 1));
+  sn_add(sn_into(s, column), column, column);
+  sn_neg(sn_into(s, state), state);
+  run_bare(sn_recording_end(s, NULL));
+  expect_equal(state, FLOATS(-2, -4));
+}
+
+TEST(a_recording_that_overwrites_a_failed_tensor_mends_it) {
+  sn_tensor *state = put(FLOATS(1, 2));
+  sn_scope *s = sn_recording_begin(test_runtime(), NULL);
+  sn_fill(sn_into(s, state), SN_F32, SN_SHAPE(2), 3);
+  sn_add(sn_into(s, state), state, state);
+  sn_pin_fail(sn_tensor_pin(state, SN_WRITE, SN_FOREVER, NULL), "lost");
+  run_bare(sn_recording_end(s, NULL));
+  expect_equal(state, FLOATS(6, 6));
+}
+
+static double draw(sn_model *model, uint64_t seed) {
+  sn_tensor *y;
+  sn_model_run(test_scope(), model, NULL, 0, &y, 1, SN_OPTIONS(sn_run_options, .seed = seed));
+  return get(y).data[0];
+}
+
+TEST(recorded_random_ops_differ_from_each_other_and_from_run_to_run_unless_seeded) {
+  sn_rng rng = {0};
+  sn_scope *s = sn_recording_begin(test_runtime(), NULL);
+  sn_tensor *first = sn_random_uniform(s, &rng, SN_F64, SN_SCALAR, 0, 1), *y;
+  sn_model *inner = end_with_output(s, sn_sub(s, first, sn_random_uniform(s, &rng, SN_F64, SN_SCALAR, 0, 1)));
+  s = sn_recording_begin(test_runtime(), NULL);
+  sn_model_run(s, inner, NULL, 0, &y, 1, NULL);
+  sn_model *outer = end_with_output(s, y);
+  const double seeded = draw(inner, 7), unseeded = draw(inner, 0), nested = draw(outer, 0);
+  ck_assert(seeded != 0 && seeded == draw(inner, 7));
+  ck_assert(unseeded != draw(inner, 0) && nested != draw(outer, 0));
+  sn_model_release(inner);
+  sn_model_release(outer);
+}
+
+TEST(another_scope_cannot_write_to_a_recording_s_tensor) {
+  sn_tensor *x;
+  sn_scope *s = begin_with_input(&x);
+  expect_error(sn_neg(sn_into(test_scope(), x), put(FLOATS(1))), SN_ERROR_ARGUMENT, "belongs to a recording");
+  sn_model_release(end_with_output(s, x));
+}
+
+static void plan_idle(sn_plan *plan, void *user) {
+  (void)user;
+  sn_plan_output(plan, 0, SN_F32, SN_SHAPE(1));
+  sn_plan_work(plan, 0, 1);
+}
+
+static sn_tensor *call_idle(const sn_attribute *attribute) {
+  const sn_op *op = sn_op_register(
+      test_runtime(), SN_OPTIONS(sn_op_class, .name = "idle", .plan = plan_idle, .run = run_scale), NULL);
+  sn_tensor *y;
+  sn_op_call(test_scope(), op, NULL, 0, &y, 1,
+             SN_OPTIONS(sn_op_options, .attribute_count = attribute != NULL, .attributes = attribute));
+  return y;
+}
+
+TEST(a_result_that_no_work_writes_and_values_without_a_count_are_refused) {
+  expect_error(call_idle(NULL), SN_ERROR_ARGUMENT, "no unit of work");
+  expect_error(call_idle(&(sn_attribute){"gain", .floats = &(float){2}}), SN_ERROR_ARGUMENT, "no count");
+}

@@ -196,6 +196,7 @@ static void run(const sn__tile *tile) {
 }
 
 const sn__op_class sn__random_class = {.name = "random",
+                                       .flags = SN__OP_DRAWS,
                                        .optional_inputs = SN__BIT(KEY) | SN__BIT(B),
                                        .state_size = 2 * sizeof(sn__walk),
                                        .plan = plan,

@@ -40,8 +40,11 @@ static void run(const sn__tile *tile) {
   }
 }
 
-const sn__op_class sn__dropout_class = {
-    .name = "dropout", .flags = SN__OP_WIDENS, .optional_inputs = SN__BIT(KEY), .plan = plan, .run = run};
+const sn__op_class sn__dropout_class = {.name = "dropout",
+                                        .flags = SN__OP_WIDENS | SN__OP_DRAWS,
+                                        .optional_inputs = SN__BIT(KEY),
+                                        .plan = plan,
+                                        .run = run};
 
 sn_tensor *sn_dropout(sn_scope *scope, sn_rng *rng, sn_tensor *x, double ratio, sn_tensor **mask) {
   sn__dropout_params params = {.ratio = ratio};

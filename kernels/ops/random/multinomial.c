@@ -148,6 +148,7 @@ static void run(const sn__tile *tile) {
 }
 
 const sn__op_class sn__multinomial_class = {.name = "multinomial",
+                                            .flags = SN__OP_DRAWS,
                                             .optional_inputs = SN__BIT(KEY),
                                             .state_size = sizeof(state),
                                             .plan = plan,

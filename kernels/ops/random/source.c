@@ -1,10 +1,13 @@
 #include "kernels/ops/random/source.h"
+#include "memory/scope.h"
 
 sn_tensor *sn__random_submit(sn_scope *scope, sn_rng *rng, const sn__op_class *cls, sn__random_source *source,
                              size_t params_size, sn_tensor *const *inputs, int input_count,
                              sn_tensor **outputs, int output_count) {
   if (!rng) return sn__scope_reject(scope, SN_ERROR_ARGUMENT, "%s: rng is NULL", cls->name);
   source->rng = *rng;
+  /* A run's key will replace both of those. The odd factor keeps the streams of nearby seeds apart. */
+  if (scope && scope->base->recorder) source->stream = rng->seed * 0x9e3779b97f4a7c15U + rng->counter;
   if (!sn__submit_many(scope, cls, source, params_size, inputs, input_count, outputs, output_count))
     return NULL;
   rng->counter++;
