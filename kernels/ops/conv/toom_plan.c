@@ -48,6 +48,7 @@ static sn__toom shape_of(const sn__conv *conv, bool transposed) {
   sn__toom t = {.axis = conv->geometry.axes[SN__WIDTH], .phases = 1};
   if (transposed) split_into_phases(&t);
   const sn__window_axis *axis = &t.axis;
+  t.layout = sn__gemm_layout_for(conv->isa, axis->kernel * conv->group_in, conv->group_out);
   t.tile = axis->kernel <= 3 ? SN__TOOM_LONG_TILE : SN__TOOM_SHORT_TILE;
   t.groups = (int)sn__ceil_div(axis->kernel - 1, t.tile);
   t.has_infinity = axis->kernel - (t.groups - 1) * t.tile == POINTS + 1 - t.tile;
@@ -179,7 +180,6 @@ bool sn__conv_plan_toom(sn__op *op, sn__conv *conv, bool transposed) {
   *t = shape_of(conv, transposed);
   t->transforms = pays_at_this_length(conv, t);
   t->zeros = memset(zeros, 0, (size_t)conv->group_in * sizeof *zeros);
-  t->layout = sn__gemm_layout_for(op->isa, t->axis.kernel * conv->group_in, conv->group_out);
   t->layout = sn__gemm_layout_narrowed(t->layout, op->in[SN__CONV_W].fits);
   t->kernels = sn__toom_kernels_for((sn__isa)t->layout.isa);
   cut_units(op, conv, t);

@@ -190,10 +190,11 @@ bool sn__conv_plan_transposed(sn__op *op, sn__conv *conv) {
   t->set_rows =
       width * t->block <= NARROW && g->axes[SN__HEIGHT].dilation == 1 && height <= NARROW ? height : 1;
   t->sets = g->taps / width / t->set_rows;
-  t->layout = sn__whole_vector_layout(op->isa, conv->group_in, t->set_rows * width * t->block);
-  t->layout = sn__gemm_layout_narrowed(t->layout, op->in[SN__CONV_W].fits);
+  const sn__gemm_layout layout =
+      sn__whole_vector_layout(op->isa, conv->group_in, t->set_rows * width * t->block);
+  t->layout = sn__gemm_layout_narrowed(layout, op->in[SN__CONV_W].fits);
   t->product_stride = t->depthwise ? conv->pixel_stride : t->layout.columns;
-  t->chunk = sn__round_up(sn__max(PRODUCTS / t->layout.columns, 2 * SN__GEMM_ROW_STEP), SN__GEMM_ROW_STEP);
+  t->chunk = sn__round_up(sn__max(PRODUCTS / layout.columns, 2 * SN__GEMM_ROW_STEP), SN__GEMM_ROW_STEP);
   t->widened_count = sn__gemm_widening_bytes(&t->layout, t->chunk) / (int64_t)sizeof(float);
   if (!t->depthwise)
     op->scratch_bytes =

@@ -27,7 +27,7 @@ static bool plan_r(sn__op *op) {
 /* The rows of R that make up one vector of a panel, which counts through both directions. */
 static sn__span rows_of(const sn__recurrent_layout *layout, int64_t panel, int place) {
   const int64_t panels = sn__panels_before(layout, layout->phases), hidden = layout->hidden;
-  const int64_t direction = panel / panels, index = panel % panels;
+  const int64_t direction = panel >= panels, index = panel - direction * panels;
   const int phase = index >= sn__panels_before(layout, 1);
   const int64_t gates = sn__cell_gates((sn__cell_kind)layout->cells[phase]);
   const int64_t vector = (index - sn__panels_before(layout, phase)) * SN__STEP_PANEL + place;
