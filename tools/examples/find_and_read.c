@@ -27,7 +27,7 @@ static void expose(frame *f, int number) {
   memset(f->bytes[HEIGHT], NO_COLOUR, (ROWS - HEIGHT) * sizeof f->bytes[0]);
   f->cards = number % (MOST_CARDS + 1);
   for (int card = 0; card < f->cards; card++) {
-    const int digit = number * MOST_CARDS + card;
+    const int digit = number * 2 + card; /* the reader knows these, and errs first on number 21 */
     const int left = card * 2 * CARD + number * ZOOM, top = digit * 7 % 40 * ZOOM;
     f->labels[card] = digits.labels[digit];
     for (int y = 0; y < CARD; y++)
