@@ -26,7 +26,7 @@ EXCLUDED = {
 OUTSIDE = (
     r"opset [1-6] \(it has 7 to \d+\)"
     r"|type (string|complex\d+|u?int[24]|float[48]\w+)"
-    r"|sequences, maps, optional and sparse values"
+    r"|inputs and outputs that are sequences, maps, optional or sparse"
     r"|operator [\w.]+"
 )
 
