@@ -68,25 +68,20 @@ static void let_go(sn_pin *pin, bool used, sn__failure *failure) {
   unreference(pin);
 }
 
-/* Once the pool closes, callbacks must come to an end, and no pin excludes another. */
-static bool comes_too_late(const sn_pin *pin) {
-  return atomic_load(&pin->pool->closing) && (pin->callback || (pin->access.mode & SN__WRITES));
-}
-
-/* Takes a place in the order, and returns SN_OK; or SN_CANCELLED, or SN_PENDING where it may not wait. A pin
- * that does not join is freed. */
-static sn_status join_order(sn_pin *pin, bool may_wait) {
+/* Takes a place in the order, unless that would mean a wait which is not allowed, or a callback in a closing
+ * pool, where those must come to an end. A pin that does not join is freed. */
+static bool join_order(sn_pin *pin, bool may_wait) {
   sn__pool *pool = pin->pool;
+  sn_tensor *tensor = pin->tensor;
   sn__pool_lock(pool);
   pin->waits = !sn__order_admits(pin->access.resource, pin->access.mode);
-  const sn_status status = comes_too_late(pin) ? SN_CANCELLED : pin->waits && !may_wait ? SN_PENDING : SN_OK;
-  if (status == SN_OK) sn__graph_add(pool, &pin->job);
+  const bool joins = (may_wait || !pin->waits) && !(pin->callback && pool->closing);
+  if (joins) sn__graph_add(pool, &pin->job);
   sn__pool_unlock(pool);
-  if (status == SN_OK) return status;
-  sn_tensor *tensor = pin->tensor;
+  if (joins) return true;
   sn__free(pin);
   sn_tensor_release(tensor);
-  return status;
+  return false;
 }
 
 /* A tensor whose writer failed has no storage, and perhaps no shape. */
@@ -139,12 +134,9 @@ static sn_pin *pin_new(sn_tensor *tensor, sn_access access, sn_error *error) {
 sn_pin *sn_tensor_pin(sn_tensor *tensor, sn_access access, uint64_t timeout_ns, sn_error *error) {
   sn_pin *pin = pin_new(tensor, access, error);
   if (!pin) return NULL;
-  const sn_status status = join_order(pin, timeout_ns > 0 && !sn__this_thread.inside_job);
-  const bool joined = status == SN_OK;
+  const bool joined = join_order(pin, timeout_ns > 0 && !sn__this_thread.inside_job);
   if (joined && sn__pool_wait(pin->pool, &pin->granted, NULL, timeout_ns) == SN_OK) {
     if (check_granted(pin, error) == SN_OK) return pin;
-  } else if (status == SN_CANCELLED) {
-    sn__failure_report(&sn__cancelled, error);
   } else if (!joined && timeout_ns > 0) {
     sn__error(error, SN_ERROR_WOULD_BLOCK, "the tensor is in use, and a job or callback cannot wait for it");
   } else {
@@ -175,7 +167,7 @@ sn_status sn_tensor_pin_async(sn_tensor *tensor, sn_access access, sn_pin_fn gra
   pin->callback = granted;
   pin->user = user;
   pin->delivery.type = &type;
-  return join_order(pin, true) == SN_OK ? SN_OK : sn__failure_report(&sn__cancelled, error);
+  return join_order(pin, true) ? SN_OK : sn__failure_report(&sn__cancelled, error);
 }
 
 void *sn_pin_data(const sn_pin *pin) {

@@ -67,8 +67,9 @@ SN_API sn_runtime *sn_runtime_create(const sn_runtime_options *options, sn_error
 /* Cancels all work, delivers every completion and joins the workers. Blocks until running tiles end, so a
  * job or callback is refused with SN_ERROR_WOULD_BLOCK. No other call may be given `runtime` during or after
  * this one. A pin that is still waiting fails with SN_CANCELLED. One that is held keeps its memory, but no
- * fence waits for it any longer, and if it writes, its tensor is cancelled. Afterwards scopes can still be
- * ended, completions taken from queues, and tensors, pins, fences and models read and released. Accepts NULL.
+ * fence or pin waits for it any longer, and if it writes, its tensor is cancelled. Afterwards scopes can
+ * still be ended, completions taken from queues, and tensors, pins, fences and models read and released.
+ * Accepts NULL.
  */
 SN_API sn_status sn_runtime_destroy(sn_runtime *runtime);
 

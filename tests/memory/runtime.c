@@ -92,7 +92,7 @@ TEST(a_tensor_that_is_being_written_through_a_pin_does_not_look_finished_after_d
   sn_runtime_destroy(runtime);
   sn_error error;
   ck_assert_int_eq(sn_fence_poll(written), SN_CANCELLED);
-  ck_assert(!sn_tensor_pin(x, SN_WRITE, 0, &error) && error.code == SN_CANCELLED);
+  ck_assert(!sn_tensor_pin(x, SN_READ, 0, &error) && error.code == SN_CANCELLED);
   sn_pin_release(held);
   sn_fence_release(written);
   sn_tensor_release(x);
