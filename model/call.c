@@ -28,13 +28,28 @@ static sn__binding *find_cached(sn__part *part, sn_tensor *const *inputs) {
   return found;
 }
 
+/* A bound step takes a few KB. By default all of a model's take about 8 MB, or an eighth of its weights if
+ * that is more. A part can always alternate between two shapes. */
+enum { LEAST_STEPS_KEPT = 2048, WEIGHT_BYTES_PER_STEP_KEPT = 32768, LEAST_BINDINGS_KEPT = 2 };
+
+static bool is_full(const sn__part *part) {
+  const sn_model *model = part->model;
+  const bool has_many_steps =
+      model->bound_steps > LEAST_STEPS_KEPT &&
+      model->bound_steps > model->document.info.weight_bytes / WEIGHT_BYTES_PER_STEP_KEPT;
+  return part->binding_count == model->max_bindings ||
+         (model->has_default_cache && has_many_steps && part->binding_count >= LEAST_BINDINGS_KEPT);
+}
+
 /* Returns the binding that has had to make room, if any, for the caller to release. */
 static sn__binding *cache(sn__part *part, sn__binding *binding) {
   sn__link *oldest = NULL;
   sn__retain(&binding->references);
   sn__lock(&part->model->cache_lock);
-  if (part->binding_count == part->model->max_bindings) {
+  part->model->bound_steps += binding->steps.count;
+  if (is_full(part)) {
     oldest = part->bindings.last;
+    part->model->bound_steps -= SN__CONTAINER(oldest, sn__binding, link)->steps.count;
     sn__list_remove(&part->bindings, oldest);
   } else {
     part->binding_count++;
@@ -49,6 +64,7 @@ void sn__part_evict(sn__part *part) {
   const sn__list all = part->bindings;
   part->bindings = (sn__list){0};
   part->binding_count = 0;
+  SN__LIST_EACH(link, &all) part->model->bound_steps -= SN__CONTAINER(link, sn__binding, link)->steps.count;
   sn__unlock(&part->model->cache_lock);
   SN__LIST_EACH(link, &all) sn__binding_release(SN__CONTAINER(link, sn__binding, link));
 }

@@ -33,6 +33,7 @@ sn_model *sn__model_new(sn_runtime *runtime, const sn_model_options *options, sn
   model->runtime = runtime;
   model->skipped_passes = skipped;
   model->max_bindings = settings.max_plans ? settings.max_plans : DEFAULT_MAX_BINDINGS;
+  model->has_default_cache = settings.max_plans == 0;
   model->allow_unsupported = settings.allow_unsupported;
   model->document.runtime = runtime;
   model->weights.runtime = runtime;

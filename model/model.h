@@ -30,6 +30,8 @@ struct sn_model {
   sn_tensor *ready; /* what the job that loads it writes, and each run reads; NULL if it loaded at once */
   uint32_t skipped_passes;
   size_t max_bindings; /* for each part */
+  bool has_default_cache;
+  size_t bound_steps; /* of all cached bindings, under the cache lock */
   bool allow_unsupported;
   sn__onnx_document document;
   sn__capture *captures; /* the document owns both lists */

@@ -16,8 +16,8 @@ typedef struct sn_model_options {
   /* The folder that holds the external weights of a model that is loaded from memory. Without it, such a
    * model is refused. A model in a file finds them in its own folder. */
   const char *folder;
-  /* For how many sets of input shapes to keep the planned ops. The least recently used goes. 16 by default.
-   */
+  /* For how many sets of input shapes to keep the planned ops. The least recently used goes. By default 16,
+   * or as few as 2 where they would take more than both 8 MB and an eighth of the weights. */
   size_t max_plans;
   /* Loads a model even if Sennet cannot run it, so that it can be described. Its runs fail. */
   bool allow_unsupported;

@@ -361,3 +361,22 @@ TEST(cancelling_at_any_allocation_frees_nothing_that_a_later_step_reads) {
 TEST(nor_does_failing_a_step_at_any_allocation) {
   sabotage_each_allocation(true);
 }
+
+TEST(the_bindings_of_a_long_graph_stop_growing_after_a_few_shapes) {
+  char name[2][16] = {"x"};
+  onnx_graph *g = onnx_begin(17);
+  onnx_input(g, "x", array_zeros(SN_F32, SN_SHAPE(1)));
+  for (int i = 1; i <= 1500; i++) {
+    snprintf(name[i % 2], sizeof name[0], "n%d", i);
+    onnx_node(g, "Softmax", name[(i - 1) % 2], name[i % 2], "");
+  }
+  sn_model *model = load_graph(g, "n1500", NULL);
+  sn_runtime_stats early = {sizeof early}, late = {sizeof late};
+  for (int length = 1; length <= 8; length++) {
+    sn_model_prepare(test_scope(), model, (sn_shape[]){SN_SHAPE(length)}, 1, NULL);
+    sn_runtime_wait(test_runtime(), SN_FOREVER);
+    sn_runtime_get_stats(test_runtime(), length <= 3 ? &early : &late);
+  }
+  ck_assert_uint_le(late.live_bytes, early.live_bytes + early.live_bytes / 10);
+  sn_model_release(model);
+}
