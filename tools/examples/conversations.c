@@ -2,8 +2,9 @@
  *
  *   conversations MODEL.onnx COUNT PROMPT...
  *
- * MODEL is a decoder as Hugging Face publishes them, in f32. Each PROMPT is token numbers between commas, and
- * gets COUNT more. A step submits the next one from its callback, so no thread waits between tokens. */
+ * MODEL is a decoder as Hugging Face publishes them, in f32, with a declared head size. Each PROMPT is token
+ * numbers between commas, and gets COUNT more. A step submits the next one from its callback, so no thread
+ * waits between tokens. */
 #include <sennet/sennet.h>
 #include <stdio.h>
 #include <stdlib.h>
