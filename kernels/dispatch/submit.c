@@ -96,8 +96,10 @@ static bool make_view(sn_scope *scope, sn__op *op, sn_tensor *x, sn_tensor **out
 static bool launch_planned(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor *const *outputs,
                            sn_tensor **made) {
   for (int i = 0; i < op->output_count; i++) {
-    if (outputs[i] && !check_destination(op, outputs[i], op->out[i].given, &op->out[i].shape))
-      return fail_with(scope, op);
+    if (outputs[i] && !check_destination(op, outputs[i], op->out[i].given, &op->out[i].shape)) {
+      fail_with(scope, op);
+      return false;
+    }
     made[i] = outputs[i] && !clobbers_input(op, inputs, outputs[i]) ? outputs[i] : NULL;
   }
   sn__launch(scope, op, inputs, made);
