@@ -29,10 +29,10 @@ typedef struct sn__binder sn__binder;
 
 /* NULL without memory. */
 sn__binder *sn__binder_new(sn__part *part);
-void sn__binder_free(sn__binder *binder);
+void sn__binder_free(sn__binder *self);
 
 /* Takes a turn, with the same inputs each time. It returns the binding, for the caller to release, or NULL.
  * Unless the scope has then failed, the next turn is due when the scope's jobs are done. */
-sn__binding *sn__binder_advance(sn__binder *binder, sn_scope *scope, sn_tensor *const *inputs);
+sn__binding *sn__binder_advance(sn__binder *self, sn_scope *scope, sn_tensor *const *inputs);
 
 #endif

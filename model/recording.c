@@ -239,6 +239,7 @@ sn_scope *sn_recording_begin(sn_runtime *runtime, const sn_model_options *option
   }
   self->memory.document = &self->model->document;
   self->graph = allocate(self, 1, sizeof *self->graph);
+  if (self->graph) self->graph->nodes = allocate(self, 0, sizeof *self->graph->nodes);
   self->model->document.main = self->graph;
   self->model->document.info.producer = "recording";
   return &self->scope;
@@ -306,7 +307,7 @@ sn_status sn_recording_output(sn_scope *scope, const char *name, sn_tensor *tens
 /* Two tensors from outside may share a buffer, so a write to either counts for both. */
 static void mark_written(recording *self, bool *is_written) {
   const sn__onnx_graph *graph = self->graph;
-  for (const sn__onnx_node *node = graph->nodes; node && node < graph->nodes + graph->node_count; node++)
+  for (const sn__onnx_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
     for (int i = 0; i < node->input_count; i++)
       if (sn__op_access(node->op, i) != SN_READ) is_written[node->inputs[i].value] = true;
   for (size_t i = 0; i < self->outside_count; i++)
@@ -317,7 +318,7 @@ static void mark_written(recording *self, bool *is_written) {
 
 static void drop_needless_snapshots(recording *self) {
   const sn__onnx_graph *graph = self->graph;
-  for (sn__onnx_node *node = graph->nodes; node && node < graph->nodes + graph->node_count; node++) {
+  for (sn__onnx_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
     const int read = node->op->cls == &sn__snapshot_class ? node->inputs[0].value : -1;
     if (read < 0 || self->values[read].origin != OUTSIDE || graph->is_written[read]) continue;
     node->op->cls = &sn__alias_class;

@@ -42,10 +42,11 @@ static frame *push_frame(sn__translator *self, const sn__onnx_graph *graph, int 
   added->first_late_effect = graph->node_count;
   added->output_count = output_count;
   added->outputs = (int *)(void *)&added->values[value_count];
-  for (const sn__onnx_constant *constant = graph->constants;
-       constant < graph->constants + graph->constant_count; constant++)
+  for (int i = 0; i < graph->constant_count; i++) {
+    const sn__onnx_constant *constant = &graph->constants[i];
     if (constant->name.value >= 0)
       added->values[constant->name.value] = (value){{constant->tensor}, .is_given = true};
+  }
   self->frame = added;
   return added;
 }

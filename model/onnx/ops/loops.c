@@ -57,7 +57,7 @@ static void submit_loop(sn__import *node, sn__loop_params params, sn_tensor *con
     return;
   }
   enum { LISTS = 3 };
-  const size_t room = (size_t)(SN__LOOP_VALUES + graph->input_count + 1 + graph->output_count);
+  const size_t room = SN__LOOP_VALUES + (size_t)graph->input_count + 1 + (size_t)graph->output_count;
   sn_tensor **tensors =
       sn__calloc(sn__runtime_heap(node->scope->runtime), LISTS * room, sizeof(sn_tensor *) + sizeof(int));
   if (!tensors) {
