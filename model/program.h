@@ -37,7 +37,7 @@ typedef struct sn__compiler sn__compiler;
 
 /* NULL without memory. */
 sn__compiler *sn__compiler_new(sn__part *part, sn_tensor *const *inputs, uint64_t binder);
-void sn__compiler_free(sn__compiler *compiler);
+void sn__compiler_free(sn__compiler *self);
 
 typedef struct sn__compiled {
   uint64_t binder;
@@ -46,6 +46,6 @@ typedef struct sn__compiled {
 } sn__compiled;
 
 /* Takes the work that it does off the budget, and says whether it has ended. */
-bool sn__compiler_advance(sn__compiler *compiler, int *budget, sn__compiled *result);
+bool sn__compiler_advance(sn__compiler *self, int *budget, sn__compiled *result);
 
 #endif

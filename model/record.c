@@ -63,9 +63,9 @@ static bool fold(sn__graph *graph, sn__op *op, sn_tensor *const *inputs, sn_tens
 static bool add_opaque(sn__graph *graph, sn__op *op, sn_tensor *const *inputs, sn_tensor **results) {
   for (int i = 0; i < op->output_count; i++) {
     sn_tensor *like = results[i];
+    results[i] = sn__graph_value(graph, like->dtype, sn__tensor_is_known(like) ? &like->shape : NULL);
     sn_tensor *example = example_of(graph, like);
     if (example && !is_symbol(like)) example = sn__graph_handle(graph, like);
-    results[i] = sn__graph_value(graph, like->dtype, sn__tensor_is_known(like) ? &like->shape : NULL);
     if (graph->scope.failure) return false;
     graph->values[results[i]->value].example = example;
     if (!example) op->out[i].given = like->dtype;

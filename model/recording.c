@@ -135,7 +135,7 @@ static int add_own_node(recording *self, const sn__op_class *cls, const int *inp
   int result = -1;
   sn__op *op = sn__op_new(self->scope.runtime, cls, NULL, 0, input_count, output_count, NULL);
   if (!op) sn__scope_lacks_memory(&self->scope);
-  const bool is_added = !self->scope.failure && add_node(self, op, inputs, &result, true);
+  const bool is_added = op && !self->scope.failure && add_node(self, op, inputs, &result, true);
   sn__op_release(op);
   return is_added ? result : -1;
 }

@@ -23,12 +23,12 @@ typedef struct sn__replay {
 } sn__replay;
 
 /* Failures go to the graph's scope. Among them is a program that does not fit these inputs. */
-void sn__replay_begin(sn__replay *replay, sn__program *program, sn__graph *graph, sn_tensor *const *inputs);
+void sn__replay_begin(sn__replay *self, sn__program *program, sn__graph *graph, sn_tensor *const *inputs);
 
 /* Takes the work that it does off the budget, and says whether it has ended. */
-bool sn__replay_some(sn__replay *replay, int *budget);
+bool sn__replay_some(sn__replay *self, int *budget);
 
 /* It accepts a zeroed replay, and leaves one. */
-void sn__replay_end(sn__replay *replay);
+void sn__replay_end(sn__replay *self);
 
 #endif

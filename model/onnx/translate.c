@@ -114,8 +114,9 @@ static void enter(sn__translator *self, const sn__onnx_node *node, const sn__onn
   for (int i = 0; i < graph->input_count; i++) {
     const bool is_own = i < graph->own_input_count;
     const int index = is_own ? i : subgraph->first_input + i - graph->own_input_count;
-    const value *given = is_own && i >= node->own_input_count ? NULL : value_of(caller, node->inputs[index]);
-    inner->values[graph->inputs[i].value] = (value){given ? given->sized : (sn__sized){0}, .is_given = true};
+    const int given = is_own && i >= node->own_input_count ? -1 : node->inputs[index].value;
+    inner->values[graph->inputs[i].value] =
+        (value){given < 0 ? (sn__sized){0} : caller->values[given].sized, .is_given = true};
   }
   inner->values[sn__random_key_value(graph)] = caller->values[sn__random_key_value(caller->graph)];
   for (int i = 0; i < node->output_count; i++) {

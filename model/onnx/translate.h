@@ -17,13 +17,13 @@ typedef struct sn__translator {
 } sn__translator;
 
 /* Failures go to the graph's scope. The `outputs` are set at the end, and borrowed from that scope. */
-void sn__translator_begin(sn__translator *translator, sn__graph *graph, const sn__part *part,
+void sn__translator_begin(sn__translator *self, sn__graph *graph, const sn__part *part,
                           sn_tensor *const *inputs, sn_tensor **outputs);
 
 /* Takes the work that it does off the budget, and says whether it has ended. */
-bool sn__translate_some(sn__translator *translator, int *budget);
+bool sn__translate_some(sn__translator *self, int *budget);
 
-void sn__translator_end(sn__translator *translator);
+void sn__translator_end(sn__translator *self);
 
 /* import.c: calls a node's ops. There is room after its inputs, which holds the random key. */
 bool sn__import_node(sn_scope *scope, const sn__onnx_node *node, sn_tensor *const *inputs,

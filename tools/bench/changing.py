@@ -28,7 +28,9 @@ def ms(call: Callable[[], object]) -> float:
 
 def report(what: str, new: list[float], seen: list[float]) -> None:
     ratio = statistics.median(a / b for a, b in zip(new, seen, strict=True))
-    print(f"{what}: {statistics.median(seen):.2f} ms at a shape that was seen, and {ratio:.3f} times that if not")
+    print(
+        f"{what}: {statistics.median(seen):.2f} ms at a shape that was seen, and {ratio:.3f} times that if not"
+    )
 
 
 def sentences(model: sennet.Model) -> None:
@@ -53,7 +55,10 @@ class Conversation:
 
     def step(self, count: int = 1) -> None:
         self.length += count
-        tokens = {"input_ids": np.ones((1, count), np.int64), "attention_mask": np.ones((1, self.length), np.int64)}
+        tokens = {
+            "input_ids": np.ones((1, count), np.int64),
+            "attention_mask": np.ones((1, self.length), np.int64),
+        }
         outputs = self.model.run(tokens | self.past, keep=True)
         self.past = {name: outputs[name.replace("past_key_values", "present")] for name in self.past}
 
@@ -64,7 +69,9 @@ def tokens(model: sennet.Model, head_size: int) -> None:
     report("a token", list(new), list(seen))
     long = Conversation(model, head_size, 2000)
     megabytes = sum(np.prod(cache.shape) for cache in long.past.values()) * 4 / 1e6
-    print(f"a token after 2,000: {statistics.median(ms(long.step) for _ in range(50)):.2f} ms, with {megabytes:.0f} MB cached")
+    print(
+        f"a token after 2,000: {statistics.median(ms(long.step) for _ in range(50)):.2f} ms, with {megabytes:.0f} MB cached"
+    )
 
 
 def trips(model: sennet.Model, path: str) -> None:

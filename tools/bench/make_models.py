@@ -19,7 +19,10 @@ def port(name: str, *shape: int, dtype: int = TensorProto.FLOAT) -> onnx.ValueIn
 def chain() -> onnx.GraphProto:
     nodes, last = [], "x"
     for i in range(25):
-        nodes += [helper.make_node("Add", [last, "x"], [f"sum{i}"]), helper.make_node("Relu", [f"sum{i}"], [f"y{i}"])]
+        nodes += [
+            helper.make_node("Add", [last, "x"], [f"sum{i}"]),
+            helper.make_node("Relu", [f"sum{i}"], [f"y{i}"]),
+        ]
         last = f"y{i}"
     return helper.make_graph(nodes, "chain", [port("x", 64)], [port(last, 64)])
 
@@ -35,7 +38,10 @@ def loop() -> onnx.GraphProto:
         [port("trip", dtype=TensorProto.INT64), port("go", dtype=TensorProto.BOOL), port("state", 64)],
         [port("go_on", dtype=TensorProto.BOOL), port("next", 64)],
     )
-    constants = [numpy_helper.from_array(np.array(100_000), "trips"), numpy_helper.from_array(np.array(True), "true")]
+    constants = [
+        numpy_helper.from_array(np.array(100_000), "trips"),
+        numpy_helper.from_array(np.array(True), "true"),
+    ]
     nodes = [helper.make_node("Loop", ["trips", "true", "x"], ["y"], body=body)]
     return helper.make_graph(nodes, "loop", [port("x", 64)], [port("y", 64)], constants)
 
