@@ -28,23 +28,20 @@ if sleef.found()
   add_project_arguments('-DSN__HAVE_SLEEF', language: 'c')
 endif
 
-instruction_sets = {'baseline': []}
-if host_machine.cpu_family() == 'x86_64'
-  avx2 = ['-mavx2', '-mfma', '-mf16c']
-  instruction_sets += {
-    'avx2': ['-DSN__BUILD_AVX2'] + avx2,
-    'avx512': ['-DSN__BUILD_AVX512', '-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl'] + avx2,
-  }
-endif
-
 # Only the integer products are compiled for dot-product instructions. Where the compiler lacks them, those kernels
 # are the plain ones again.
+instruction_sets = {'baseline': []}
 dot_product_sets = {}
-if host_machine.cpu_family() == 'x86_64'
-  dot_product_sets = {
-    'avx_vnni': instruction_sets['avx2'] + cc.get_supported_arguments('-mavxvnni'),
-    'avx512_vnni': instruction_sets['avx512'] + cc.get_supported_arguments('-mavx512vnni'),
-  }
+if host_machine.cpu_family() == 'x86_64' and get_option('widest_isa') != 'baseline'
+  avx2 = ['-mavx2', '-mfma', '-mf16c']
+  instruction_sets += {'avx2': ['-DSN__BUILD_AVX2'] + avx2}
+  dot_product_sets += {'avx_vnni': instruction_sets['avx2'] + cc.get_supported_arguments('-mavxvnni')}
+  add_project_arguments('-DSN__HAVE_AVX2', language: 'c')
+  if get_option('widest_isa') == 'avx512'
+    instruction_sets += {'avx512': ['-DSN__BUILD_AVX512', '-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl'] + avx2}
+    dot_product_sets += {'avx512_vnni': instruction_sets['avx512'] + cc.get_supported_arguments('-mavx512vnni')}
+    add_project_arguments('-DSN__HAVE_AVX512', language: 'c')
+  endif
 elif host_machine.cpu_family() == 'aarch64'
   dot_product_sets = {'neon_dot': cc.get_supported_arguments('-march=armv8.2-a+dotprod')}
 endif
@@ -68,8 +65,9 @@ subdir('memory')
 subdir('kernels')
 subdir('model')
 
-# Instrumenting an unrolled kernel takes minutes. The fuzzers also gain nothing from coverage in hot loops.
-vector_args = get_option('b_sanitize') == 'none' ? [] : ['-DSN__NO_UNROLLING']
+# Instrumenting an unrolled kernel takes minutes, and so does tracking its variables. The fuzzers also gain nothing
+# from coverage in hot loops.
+vector_args = get_option('b_sanitize') == 'none' ? [] : ['-DSN__NO_UNROLLING', '-g1']
 vector_args += get_option('fuzzers') ? ['-fno-sanitize=fuzzer-no-link'] : []
 vector_objects = []
 foreach name, args : instruction_sets + dot_product_sets

@@ -33,11 +33,11 @@ sn__integer_isa sn__isa_with_dots(sn__isa isa);
       type##_avx512_vnni, type##_neon_dot;                                                     \
   static inline const type *type##_for(sn__integer_isa isa) {                                  \
     const type *const tables[] = {&type##_baseline,                                            \
-                                  SN__IF_X86(type##_avx2),                                     \
-                                  SN__IF_X86(type##_avx512),                                   \
+                                  SN__IF_AVX2(type##_avx2),                                    \
+                                  SN__IF_AVX512(type##_avx512),                                \
                                   SN__IF_WIDE(type##_wide),                                    \
-                                  SN__IF_X86(type##_avx_vnni),                                 \
-                                  SN__IF_X86(type##_avx512_vnni),                              \
+                                  SN__IF_AVX2(type##_avx_vnni),                                \
+                                  SN__IF_AVX512(type##_avx512_vnni),                           \
                                   SN__IF_AARCH64(type##_neon_dot)};                            \
     return tables[isa];                                                                        \
   }                                                                                            \

@@ -9,10 +9,12 @@ const char *sn__isa_name(sn__isa isa) {
 }
 
 bool sn__isa_available(sn__isa isa) {
-#ifdef __x86_64__
+#ifdef SN__HAVE_AVX2
   /* Every CPU with AVX2 and FMA has F16C, which older compilers cannot ask about. */
   bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   if (isa == SN__ISA_AVX2) return avx2;
+#endif
+#ifdef SN__HAVE_AVX512
   if (isa == SN__ISA_AVX512)
     return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");

@@ -23,10 +23,16 @@ const char *sn__isa_name(sn__isa isa);
 /* Whether this build has the kernels and this CPU can run them. */
 bool sn__isa_available(sn__isa isa);
 
-#ifdef __x86_64__
-#define SN__IF_X86(table) &(table)
+#ifdef SN__HAVE_AVX2
+#define SN__IF_AVX2(table) &(table)
 #else
-#define SN__IF_X86(table) 0
+#define SN__IF_AVX2(table) 0
+#endif
+
+#ifdef SN__HAVE_AVX512
+#define SN__IF_AVX512(table) &(table)
+#else
+#define SN__IF_AVX512(table) 0
 #endif
 
 #ifdef SN__HAVE_WIDE_LANES
@@ -36,13 +42,13 @@ bool sn__isa_available(sn__isa isa);
 #endif
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type name. */
-#define SN__DECLARE_KERNELS(type)                                                                       \
-  extern const type type##_baseline, type##_avx2, type##_avx512, type##_wide;                           \
-  static inline const type *type##_for(sn__isa isa) {                                                   \
-    const type *const tables[] = {&type##_baseline, SN__IF_X86(type##_avx2), SN__IF_X86(type##_avx512), \
-                                  SN__IF_WIDE(type##_wide)};                                            \
-    return tables[isa];                                                                                 \
-  }                                                                                                     \
+#define SN__DECLARE_KERNELS(type)                                                                           \
+  extern const type type##_baseline, type##_avx2, type##_avx512, type##_wide;                               \
+  static inline const type *type##_for(sn__isa isa) {                                                       \
+    const type *const tables[] = {&type##_baseline, SN__IF_AVX2(type##_avx2), SN__IF_AVX512(type##_avx512), \
+                                  SN__IF_WIDE(type##_wide)};                                                \
+    return tables[isa];                                                                                     \
+  }                                                                                                         \
   struct type
 /* NOLINTEND(bugprone-macro-parentheses) */
 
