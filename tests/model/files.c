@@ -34,7 +34,7 @@ TEST(a_function_that_calls_itself_is_refused) {
 
 TEST(functions_that_double_at_each_level_are_refused_before_they_are_expanded) {
   onnx_graph *g = begin_with_x();
-  char callee[16] = "Neg", name[8];
+  char callee[32] = "Neg", name[16];
   for (int level = 0; level < 28; level++) {
     onnx_graph *body = onnx_begin(18);
     onnx_node(body, callee, "x", "half", "");
