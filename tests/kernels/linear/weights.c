@@ -115,7 +115,6 @@ static void expect_round_trip(sn__op *op, int index, sn_tensor *weights) {
     pack->cls->unpack(&tile);
   }
   ck_assert(memcmp(out, get_bytes(weights), bytes) == 0);
-  sn_tensor_release(packed);
 }
 
 static const sn_dtype types[] = {SN_F32, SN_F16, SN_BF16};
