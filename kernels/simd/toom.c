@@ -139,7 +139,7 @@ INLINE vf output_vector(const sn__toom_tile *t, int64_t c, int64_t left, const i
   const vf bias = t->bias ? vf_load_up_to(t->bias + c, left) : vf_zero();
   vf check = vf_zero();
   UNROLL for (int j = 0; j < size; j++) {
-    if (j >= pixels) break;
+    if (j >= pixels) continue; /* clang does not unroll a loop with a break */
     const vf *terms = pairs[j % 2];
     const float power = (float)(1 << j);
     vf y = scaled_sum(power, terms[1], scaled_sum(1 / power, terms[2], terms[0]));

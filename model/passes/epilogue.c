@@ -174,7 +174,7 @@ static sn_tensor *with_offset(draft *d, sn_binary_op code, sn_tensor *x) {
   const int bias = d->form->bias;
   const bool has_residual = has(d, d->form->residual);
   if (has_residual && d->graph->has_open_sizes) return NULL;
-  if (d->must_be_exact && (has_residual || d->in[bias] || is_norm(d))) return NULL;
+  if (d->must_be_exact) return NULL; /* a kernel may add the bias before it has finished the sum */
   sn_tensor *offset = !d->in[bias] || sn__is_ordinary_constant(d->in[bias]) ? as_coefficient(d, x) : NULL;
   if (!offset) return NULL;
   if (code == SN_BINARY_SUB) offset = sn_neg(scope, offset);

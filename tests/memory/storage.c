@@ -94,7 +94,9 @@ TEST(the_cache_stays_bounded_while_sizes_keep_growing) {
   test_restart(SN_OPTIONS(sn_runtime_options, .workerless = true));
   for (int64_t count = MOST / 64; count <= MOST; count += count / 8)
     sn_tensor_release(sn_tensor_create(test_runtime(), SN_F32, SN_SHAPE(count), NULL, NULL, NULL));
-  ck_assert_uint_le(current_stats().cached_bytes, 3 * (size_t)MOST * sizeof(float));
+  /* All the sizes together are nine times the last. The bound is twice the peak, 16 MB, and the last block.
+   */
+  ck_assert_uint_le(current_stats().cached_bytes, 3 * current_stats().peak_live_bytes + (16 << 20));
 }
 
 TEST(trimming_gives_back_the_records_of_many_queued_scopes) {

@@ -197,3 +197,14 @@ TEST(a_floor_sees_an_exact_quotient_across_the_edge_of_a_branch) {
   add_branch_by_data(g, branch, "whole", "y");
   expect_equal(onnx_run(g, "y")[0], one);
 }
+
+TEST(an_offset_before_a_floor_is_added_to_the_finished_sum) {
+  onnx_graph *g = with_input(ARRAY(SN_F32, SN_SHAPE(1, 2, 1, 1), 9, -9));
+  onnx_constant(g, "w", ARRAY(SN_F32, SN_SHAPE(1, 2, 1, 1), 1, 1));
+  add_scalar(g, "third", 1.0 / 3);
+  onnx_node(g, "Conv", "x,w", "zero", "");
+  onnx_node(g, "Add", "zero,third", "sum", "");
+  onnx_node(g, "Sub", "sum,third", "difference", "");
+  onnx_node(g, "Floor", "difference", "y", "");
+  expect_equal(onnx_run(g, "y")[0], ARRAY(SN_F32, SN_SHAPE(1, 1, 1, 1), 0));
+}

@@ -138,10 +138,12 @@ TEST(what_can_be_made_again_is_evicted_before_a_job_fails) {
   const array want_small = get(run(model, small)), want_large = get(run(model, large));
   ck_assert_int_eq(test_end_scope(), SN_OK);
   const size_t before = live_bytes();
-  sn_tensor *crowd = sn_tensor_create(test_runtime(), SN_U8,
-                                      SN_SHAPE((int64_t)(LIMIT - before + WEIGHT_BYTES)), NULL, NULL, NULL);
-  ck_assert_ptr_nonnull(crowd);
-  sn_tensor_release(crowd);
+  enum { PIECE = 1 << 16 }; /* which no allocator rounds up */
+  sn_tensor *crowd[LIMIT / PIECE];
+  const size_t pieces = (LIMIT - before + WEIGHT_BYTES) / PIECE;
+  for (size_t i = 0; i < pieces; i++)
+    ck_assert((crowd[i] = sn_tensor_create(test_runtime(), SN_U8, SN_SHAPE(PIECE), NULL, NULL, NULL)));
+  for (size_t i = 0; i < pieces; i++) sn_tensor_release(crowd[i]);
   ck_assert_uint_lt(live_bytes(), before);
   expect_error(run(model, array_zeros(SN_F32, SN_SHAPE(1, 64, 128, 100))), SN_ERROR_OUT_OF_MEMORY, "memory");
   expect_equal(run(model, small), want_small);
