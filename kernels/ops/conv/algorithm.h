@@ -112,4 +112,13 @@ static inline sn__span sn__even_part(int64_t count, int64_t parts, int64_t index
   return (sn__span){begin, begin + size + (index < larger)};
 }
 
+static inline bool sn__reads_padding(const sn__geometry *g) {
+  for (int i = 0; i < SN_MAX_WINDOW_RANK; i++) {
+    const sn__window_axis *axis = &g->axes[i];
+    if (axis->pad_begin > 0 || sn__window_coordinate(axis, axis->out - 1, axis->kernel - 1) >= axis->in)
+      return true;
+  }
+  return false;
+}
+
 #endif

@@ -40,15 +40,6 @@ static bool folding_pays(const sn__conv *conv) {
          folded * (double)(axis->out + sn__window_extent(axis)) < plain * (double)axis->out;
 }
 
-static bool reads_padding(const sn__geometry *g) {
-  for (int i = 0; i < SN_MAX_WINDOW_RANK; i++) {
-    const sn__window_axis *axis = &g->axes[i];
-    if (axis->pad_begin > 0 || sn__window_coordinate(axis, axis->out - 1, axis->kernel - 1) >= axis->in)
-      return true;
-  }
-  return false;
-}
-
 /* A 1x1 kernel that visits every pixel needs no rows, and with channels last no images either. */
 static void flatten_pointwise(sn__conv *conv) {
   sn__geometry *g = &conv->geometry;
@@ -215,7 +206,7 @@ bool sn__conv_plan_direct(sn__op *op, sn__conv *conv) {
   d->layout = sn__gemm_layout_narrowed(d->layout, op->in[SN__CONV_W].fits);
   /* Folding needs bands that are wider than the dilation, so that their input is never staged by tap. */
   d->bands = sn__bands_cut(conv, band_pixels(conv, d, op->threads), d->folds ? 1 : op->threads);
-  if (conv->channel_stride != 1 || conv->scaled || conv->input_slope != 1 || reads_padding(g))
+  if (conv->channel_stride != 1 || conv->scaled || conv->input_slope != 1 || sn__reads_padding(g))
     sn__bands_stage(&d->bands, g, conv->group_in);
 
   int64_t products = d->bands.axes[SN__HEIGHT].outputs * (d->bands.axes[SN__WIDTH].outputs + d->halo);

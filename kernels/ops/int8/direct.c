@@ -27,15 +27,6 @@ typedef struct direct {
 
 /* Planning */
 
-static bool reads_padding(const sn__geometry *g) {
-  for (int i = 0; i < SN_MAX_WINDOW_RANK; i++) {
-    const sn__window_axis *axis = &g->axes[i];
-    if (axis->pad_begin > 0 || sn__window_coordinate(axis, axis->out - 1, axis->kernel - 1) >= axis->in)
-      return true;
-  }
-  return false;
-}
-
 /* A 1x1 kernel that visits every pixel needs no rows, and with channels last no images either. */
 static void flatten_pointwise(sn__int8_conv *conv) {
   sn__geometry *g = &conv->geometry;
@@ -71,7 +62,8 @@ static int64_t best_band(const sn__int8_conv *conv, const direct *d) {
 static bool can_read_in_place(const sn__op *op, const sn__int8_conv *conv, const direct *d) {
   return d->kernels->a_bytes == 1 && !d->kernels->for_small_codes &&
          d->kernels->a_shift == sn__sign_bit(op->in[SN__INT8_X].dtype) &&
-         d->depth == d->weights.piece.depth && conv->geometry.taps == 1 && !reads_padding(&conv->geometry);
+         d->depth == d->weights.piece.depth && conv->geometry.taps == 1 &&
+         !sn__reads_padding(&conv->geometry);
 }
 
 /* For one form of a band. It has slack for the depth that packing adds to the last tap. */
