@@ -38,10 +38,12 @@ INLINE vf vf_gelu_tanh(vf x) {
   return vf_gated(x, x * vf_fma(x * x, vf_splat(-0.10294324f), vf_splat(-2.3022082f)));
 }
 
-/* With e = exp(x) and n = e (e + 2), tanh(log(1 + e)) is n / (n + 2). */
+/* With e = exp(x) and n = e (e + 2), tanh(log(1 + e)) is n / (n + 2). Here e and n are 2^32 times that, since
+ * x e is still a normal number where e is not. From 20 on, the result is x. */
 INLINE vf vf_mish(vf x) {
-  vf e = vf_exp(vf_min(vf_splat(20), x)), n = e * (e + 2.0f);
-  return x * (n / (n + 2.0f));
+  const vf lower = vf_splat(0x1p-32f), two = vf_splat(2);
+  const vf e = vf_exp_raised(x), n = e * vf_fma(e, lower, two);
+  return vf_select(x > 20.0f, x, x * (n / vf_fma(n, lower, two)) * lower);
 }
 
 /* Out of line, so that the usual path keeps its registers. */

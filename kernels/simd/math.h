@@ -1,8 +1,8 @@
 /* The vector functions that other kernels inline. The coefficients are our own weighted minimax fits.
  * tools/fit_math.py has the method, and compares its fits with these.
  *
- * Each keeps a NaN, and reaches its limit at the infinities. The error
- * bounds hold on every instruction set, and tests/kernels/elementwise/accuracy.c checks them. */
+ * Each keeps a NaN, and reaches its limit at the infinities. The error bounds hold on every instruction set,
+ * and tests/kernels/elementwise/accuracy.c checks them. */
 #ifndef SN_KERNELS_SIMD_MATH_H
 #define SN_KERNELS_SIMD_MATH_H
 
@@ -29,10 +29,11 @@ INLINE vf vf_half_power(vf rounded) {
   return (vf)((vu)rounded << 23);
 }
 
-/* Splits x into n ln 2 + r, and returns r. The first part of ln 2 is short, so its product with n is exact.
- */
-INLINE vf vf_exp_reduce(vf x, vf *half_power) {
-  vf rounded = vf_fma(x, vf_splat(1.44269504f), vf_splat(VF_ROUNDER)), n = rounded - VF_ROUNDER;
+/* Splits x into n ln 2 + r, and returns r. `half_power` becomes 2^(n - 1 + shift), so a shift moves the range
+ * of n at no cost. The first part of ln 2 is short, so its product with n is exact. */
+INLINE vf vf_exp_reduce(vf x, int shift, vf *half_power) {
+  const float rounder = VF_ROUNDER + (float)shift;
+  vf rounded = vf_fma(x, vf_splat(1.44269504f), vf_splat(rounder)), n = rounded - rounder;
   *half_power = vf_half_power(rounded);
   return vf_fma(n, vf_splat(-1.42860677e-6f), vf_fma(n, vf_splat(-0x1.62e4p-1f), x));
 }
@@ -43,13 +44,13 @@ INLINE vf vf_twice_exp(vf r) {
   return VF_POLYNOMIAL(r, twice);
 }
 
-/* exp(x) is the result times `half_power`. */
-INLINE vf vf_exp_parts(vf x, vf *half_power) {
-  return vf_twice_exp(vf_exp_reduce(vf_clamp(x, vf_splat(-87.5f), vf_splat(89)), half_power));
+/* 2^shift exp(x) is the result times `half_power`, for an x whose n + shift is from -126 to 128. */
+INLINE vf vf_exp_parts(vf x, int shift, vf *half_power) {
+  return vf_twice_exp(vf_exp_reduce(x, shift, half_power));
 }
 
-/* The same for 2^x, for x from -126 to 129. It is cheaper, but a caller that scales x by log2(e) loses about
- * an ulp for each unit of x. */
+/* The same for 2^x, with no shift, for x from -126 to 129. It is cheaper, but a caller that scales x by
+ * log2(e) loses about an ulp for each unit of x. */
 INLINE vf vf_exp2_parts(vf x, vf *half_power) {
   static const float twice[] = {2, 1.38629401f, 0.480444938f, 0.111014225f, 0.0193425883f, 0.0026538812f};
   vf rounded = x + VF_ROUNDER;
@@ -59,21 +60,27 @@ INLINE vf vf_exp2_parts(vf x, vf *half_power) {
 
 /* Within 3 ulp. A result under 2^-125 may be 0. */
 INLINE vf vf_exp(vf x) {
-  vf half_power, rest = vf_exp_parts(x, &half_power);
+  vf half_power, rest = vf_exp_parts(vf_clamp(x, vf_splat(-87.5f), vf_splat(89)), 0, &half_power);
   return rest * half_power;
 }
 
 /* The same, but it goes on down through the denormals. A small power of two is applied in two steps. */
 INLINE vf vf_exp_gradual(vf x) {
-  vf half_power, rest = vf_twice_exp(vf_exp_reduce(vf_clamp(x, vf_splat(-105), vf_splat(89)), &half_power));
+  vf half_power, rest = vf_exp_parts(vf_clamp(x, vf_splat(-105), vf_splat(89)), 0, &half_power);
   const vu shift = (vu)(x < 0.0f) & 64 << 23;
   return rest * (vf)((vu)half_power + shift) * (vf)((vu)vf_splat(1) - shift);
+}
+
+/* 2^32 exp(x), for x up to 66. It keeps all its bits where exp(x) would be a denormal, and some way below. */
+INLINE vf vf_exp_raised(vf x) {
+  vf half_power, rest = vf_exp_parts(vf_max(vf_splat(-109.5f), x), 32, &half_power);
+  return rest * half_power;
 }
 
 /* (exp(x) - 1) / 2, for x from -87 to 89. */
 INLINE vf vf_half_expm1(vf x) {
   static const float c[] = {0.5f, 0.166665435f, 0.041666422f, 0.00836655591f, 0.00139389455f};
-  vf half_power, r = vf_exp_reduce(x, &half_power);
+  vf half_power, r = vf_exp_reduce(x, 0, &half_power);
   return vf_fma(vf_fma(r * r, VF_POLYNOMIAL(r, c), r), half_power, half_power - 0.5f);
 }
 
@@ -83,10 +90,11 @@ INLINE vf vf_expm1(vf x) {
   return half + half;
 }
 
-/* Within 4 ulp. A result under 2^-125 may be 0. */
+/* Within 4 ulp. Both sides of the fraction are scaled by 2^-22, so that the divisor overflows just where the
+ * result rounds to 0. */
 INLINE vf vf_sigmoid(vf x) {
-  vf half_power, rest = vf_exp_parts(-x, &half_power);
-  return 1.0f / vf_fma(rest, half_power, vf_splat(1));
+  vf half_power, rest = vf_exp_parts(vf_clamp(-x, vf_splat(-20), vf_splat(104.2f)), -22, &half_power);
+  return 0x1p-22f / vf_fma(rest, half_power, vf_splat(0x1p-22f));
 }
 
 /* x / (1 + 2^exponent), the form that swish and gelu's approximation share. */
@@ -169,9 +177,9 @@ INLINE vf vf_cos(vf x) {
   return (vf)((vu)vf_sine_after_turns(a, (rounded - 0x1.8p23f) - 0.5f) ^ (vu)rounded << 31);
 }
 
-/* log(1 + exp(x)), within 4 ulp. A result under 2^-125 may be 0. */
+/* log(1 + exp(x)), within 4 ulp. */
 INLINE vf vf_softplus(vf x) {
-  return vf_max(vf_zero(), x) + vf_log1p_near(vf_exp(-vf_abs(x)));
+  return vf_max(vf_zero(), x) + vf_log1p_near(vf_exp_raised(-vf_abs(x)) * 0x1p-32f);
 }
 
 #endif

@@ -27,16 +27,10 @@ static const struct bound {
     {"acosh", SN_UNARY_ACOSH, 2},       {"atanh", SN_UNARY_ATANH, 2},
 };
 
-/* These have an exponential inside, which may reach zero before their result does. */
-static bool is_negligible(sn_unary_op op, float x, double result) {
-  const bool has_tail = op == SN_UNARY_SIGMOID || op == SN_UNARY_SOFTPLUS || op == SN_UNARY_MISH;
-  return has_tail && x < -80 && fabs(result) < 0x1p-118;
-}
-
 static double error_in_ulps(const struct bound *bound, float x, float got) {
   double want = reference_function(bound->op, x, 1, 0), error = fabs(got - want);
   if (isnan(want) || isnan(got)) return isnan(want) && isnan(got) ? 0 : INFINITY;
-  if (got == (float)want || (is_negligible(bound->op, x, want) && is_negligible(bound->op, x, got))) return 0;
+  if (got == (float)want) return 0;
   if (isinf(want) || want == 0) return INFINITY;
   if (isinf(got)) error = fabs(copysign(0x1p128, got) - want);
   return (error - bound->near_zero * fmin(fabsf(x), 1)) / fmax(ldexp(1, ilogb(want) - 23), 0x1p-149);
@@ -71,6 +65,15 @@ TEST_EACH_ISA(each_function_keeps_its_error_bound) {
     double worst = worst_error(&bounds[i], x, count);
     if (asked) printf("%-10s %.2f ulp\n", bounds[i].name, worst);
   }
+}
+
+TEST_EACH_ISA(the_negative_tails_go_down_through_the_denormals) {
+  enum { STEPS = 4000 };
+  float x[STEPS];
+  for (int i = 0; i < STEPS; i++) x[i] = -80 - (float)i / 128;
+  worst_error(&(struct bound){"sigmoid", SN_UNARY_SIGMOID, 4}, x, STEPS);
+  worst_error(&(struct bound){"softplus", SN_UNARY_SOFTPLUS, 4}, x, STEPS);
+  worst_error(&(struct bound){"mish", SN_UNARY_MISH, 6}, x, STEPS);
 }
 
 TEST_EACH_ISA(sine_and_cosine_keep_their_bounds_at_their_zeros) {
