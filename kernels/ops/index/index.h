@@ -6,6 +6,11 @@
 
 #include <sennet/ops/index.h>
 
+/* An element of i32 indices if they are narrow, and otherwise of i64. */
+static inline int64_t sn__index_at(const void *indices, bool narrow, int64_t at) {
+  return narrow ? ((const int32_t *)indices)[at] : ((const int64_t *)indices)[at];
+}
+
 /* Its parameter is the int axis, which may be negative. */
 extern const sn__op_class sn__gather_class;
 

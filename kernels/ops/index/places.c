@@ -125,7 +125,7 @@ bool sn__places_find(const sn__places *places, const sn__tile *tile, int64_t fir
     int axis = places->axis + k;
     int64_t size = tile->op->in[0].shape.dims[axis], stride = places->strides[axis];
     for (int64_t i = 0, at = first * tuple + k; i < count; i++, at += tuple) {
-      int64_t index = narrow ? ((const int32_t *)indices)[at] : ((const int64_t *)indices)[at];
+      int64_t index = sn__index_at(indices, narrow, at);
       int64_t place = index < 0 ? index + size : index;
       if ((uint64_t)place >= (uint64_t)size) {
         sn__tile_fail(tile, SN_ERROR_RANGE,

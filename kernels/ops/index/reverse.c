@@ -39,8 +39,7 @@ static bool find_sources(const sn__tile *tile, int64_t first, int64_t count, int
   for (int64_t i = first; i < first + count; i++) {
     int64_t step = time_is_first ? i / r->batch : i % r->steps;
     int64_t sequence = time_is_first ? i % r->batch : i / r->steps;
-    int64_t length =
-        narrow ? ((const int32_t *)tile->in[1])[sequence] : ((const int64_t *)tile->in[1])[sequence];
+    int64_t length = sn__index_at(tile->in[1], narrow, sequence);
     if (length < 0 || length > r->steps) {
       sn__tile_fail(tile, SN_ERROR_RANGE,
                     "sequence %" PRId64 " has length %" PRId64 ", outside 0 to %" PRId64, sequence, length,

@@ -1,7 +1,5 @@
 /* Takes a unit's rows through its keys, and merges the splits. */
-#include "kernels/ops/transformer/attention.h"
-#include "kernels/simd/cast.h"
-#include "kernels/simd/move.h"
+#include "kernels/ops/transformer/attention_tokens.h"
 
 #include <float.h>
 #include <math.h>
@@ -16,22 +14,14 @@ typedef struct range {
   int64_t first, end;
 } range;
 
-/* One head's keys or values. */
-typedef struct tokens {
-  const char *data;
-  sn_dtype dtype;
-  int64_t features, token_stride, feature_stride;
-  float *copy; /* or NULL, to read them in place */
-  int64_t copy_pitch;
-} tokens;
-
 typedef struct unit {
   const sn__tile *tile;
   const sn__attention *s;
   const sn__attention_params *params;
   const sn__attention_kernels *kernels;
   const sn__attention_steps *steps;
-  int64_t batch, first_head, split;
+  int64_t batch, first_head, first_row, split;
+  float *panels;
   int64_t start, length; /* the keys that count are from the one up to the other */
   int64_t first_place;   /* where query 0 stands among them */
   bool keeps_scores;
@@ -51,7 +41,9 @@ static range overlap(range a, range b) {
 
 /* Both ends rise with the query. */
 static range keys_seen(const unit *u, int64_t query) {
-  const int64_t place = u->first_place + query, before = u->params->before, after = u->params->after;
+  const bool sees_on = u->params->last_query_sees_on && query == u->s->queries - 1;
+  const int64_t place = u->first_place + query, before = u->params->before;
+  const int64_t after = sees_on ? -1 : u->params->after;
   range seen = {u->start, sn__min(u->length, u->s->unmasked_keys)};
   if (before >= 0) seen.first = sn__max(u->start, sn__size_add(place, -before));
   if (after >= 0) seen.end = sn__min(seen.end, sn__size_add(place + 1, after));
@@ -90,79 +82,12 @@ static bool find_length(unit *u) {
   return true;
 }
 
-static tokens find_tokens(const unit *u, int input) {
-  const sn__attention *s = u->s;
-  const sn__operand *operand = &u->tile->op->in[input];
-  const sn__heads *h = input == K ? &s->k : &s->v;
-  const int64_t head = u->first_head / (s->heads / h->dims[SN__HEADS]);
-  const int64_t dense =
-      sn__max(1, sn__shape_product(&operand->shape, operand->slab_axis, operand->shape.rank));
-  /* An axis lies outside the slabs exactly if it steps over whole ones. */
-  sn__heads spaced = *h;
-  for (int role = 0; role < SN__HEAD_AXES; role++)
-    if (h->strides[role] >= dense)
-      spaced.strides[role] = h->strides[role] / dense * sn__slab_stride(u->tile, input);
-  const int64_t offset = operand->count ? sn__head_offset(&spaced, u->batch, head, 0) : 0;
-  tokens t = {.data = (const char *)u->tile->in[input] + offset * (int64_t)sn_dtype_size(operand->dtype),
-              .dtype = operand->dtype,
-              .features = h->dims[SN__FEATURES],
-              .token_stride = operand->count ? spaced.strides[SN__TOKENS] : 0,
-              .feature_stride = spaced.strides[SN__FEATURES],
-              .copy_pitch = input == K ? s->key_pitch : s->value_pitch};
-  if (input == K ? s->copies_keys : s->copies_values)
-    t.copy = (float *)u->tile->scratch + (input == K ? s->keys_at : s->values_at);
-  return t;
-}
-
-static int64_t token_bytes(const sn__token_block *block) {
-  return block->token_stride * (int64_t)(block->dtype == SN_F32 ? sizeof(float) : sizeof(uint16_t));
-}
-
-/* The same count of tokens, from `first` on. */
-static sn__token_block block_from(const sn__token_block *block, int64_t first) {
-  sn__token_block rest = *block;
-  rest.data = (const char *)block->data + first * token_bytes(block);
-  return rest;
-}
-
-static void copy_floats(sn__isa isa, const tokens *t, const sn__token_block *block) {
-  const int64_t size = sizeof(float);
-  const sn__grid grid = {.rows = block->count,
-                         .columns = t->features,
-                         .item = size,
-                         .to_row = t->copy_pitch * size,
-                         .to_column = size,
-                         .from_row = t->token_stride * size,
-                         .from_column = t->feature_stride * size};
-  sn__move_kernels_for(isa)->copy(t->copy, block->data, &grid);
-}
-
-static void widen_halves(sn__isa isa, const tokens *t, const sn__token_block *block) {
-  const sn__cast_fn widen = sn__cast_kernels_for(isa)->to_f32[t->dtype];
-  for (int64_t i = 0; i < block->count; i++) {
-    const uint16_t *from = (const uint16_t *)block->data + i * t->token_stride;
-    float *to = t->copy + i * t->copy_pitch;
-    if (t->feature_stride == 1)
-      widen(to, from, t->features);
-    else
-      for (int64_t k = 0; k < t->features; k++) widen(to + k, from + k * t->feature_stride, 1);
-  }
-}
-
-static sn__token_block read_block(const unit *u, const tokens *t, range keys) {
-  const sn__token_block all = {t->data, t->dtype, keys.end - keys.first, t->token_stride, t->feature_stride};
-  const sn__token_block block = block_from(&all, keys.first);
-  if (!t->copy) return block;
-  if (t->features > 0) (t->dtype == SN_F32 ? copy_floats : widen_halves)(u->tile->op->isa, t, &block);
-  return (sn__token_block){t->copy, SN_F32, block.count, t->copy_pitch, 1};
-}
-
 /* While one block is scored and mixed, the next is fetched: its keys and its values, side by side. */
 static void aim_ahead(const sn__attention *s, sn__token_block *k, sn__token_block *v) {
   k->fetches_ahead = v->fetches_ahead = k->token_stride == s->depth && v->token_stride == s->width;
   const sn__token_block *const streams[] = {k, v};
   for (int i = 0; i < SN__FETCHED_STREAMS; i++) {
-    const int64_t bytes = k->fetches_ahead ? k->count * token_bytes(streams[i]) : 0;
+    const int64_t bytes = k->fetches_ahead ? k->count * sn__token_bytes(streams[i]) : 0;
     k->ahead[i] = (uintptr_t)streams[i]->data + (uintptr_t)bytes;
     v->ahead[i] = k->ahead[i] + (uintptr_t)bytes / 2;
   }
@@ -177,8 +102,19 @@ static void begin_softmax(const unit *u, const panel *p) {
   }
 }
 
-static void begin_panel(const unit *u, panel *p, int64_t first_row, float *memory) {
+static void begin_rows(const unit *u, const panel *p) {
+  const float *q = u->tile->in[Q];
+  const void *queries[SN__MOST_ROWS];
+  for (int64_t r = 0; r < p->lanes; r++)
+    queries[r] = q + (u->s->depth ? sn__head_offset(&u->s->q, u->batch, p->heads[r], p->queries[r]) : 0);
+  u->steps->begin(&p->rows, queries, u->s->query_scale);
+  begin_softmax(u, p);
+}
+
+static void find_panel(const unit *u, int64_t index, panel *p) {
   const sn__attention *s = u->s;
+  const int64_t first_row = u->first_row + index * s->panel_rows;
+  float *memory = u->panels + index * s->panel_floats;
   const int64_t count = sn__min(s->panel_rows, s->group_rows - first_row);
   p->lanes = s->by_panels ? sn__round_up(count, u->kernels->lanes) : count;
   p->rows = (sn__query_rows){.count = count,
@@ -189,21 +125,17 @@ static void begin_panel(const unit *u, panel *p, int64_t first_row, float *memor
                              .highest = memory,
                              .total = memory + s->panel_rows,
                              .factors = memory + 2 * s->panel_rows,
-                             .queries = memory + 3 * s->panel_rows,
-                             .sums = memory + (3 + s->depth) * s->panel_rows};
-  const void *queries[SN__MOST_ROWS];
+                             .queries = memory + SN__ROW_STATISTICS * s->panel_rows,
+                             .sums = memory + (SN__ROW_STATISTICS + s->depth) * s->panel_rows};
   int64_t query = first_row / s->group, member = first_row % s->group;
   for (int64_t r = 0; r < p->lanes; r++) {
     p->heads[r] = u->first_head + member;
     p->queries[r] = query;
-    queries[r] =
-        (const float *)u->tile->in[Q] + (s->depth ? sn__head_offset(&s->q, u->batch, p->heads[r], query) : 0);
-    if (r + 1 >= count || ++member < s->group) continue;
+    if (r + 1 < count) member++;
+    if (member < s->group) continue;
     member = 0;
     query++;
   }
-  u->steps->begin(&p->rows, queries, s->query_scale);
-  begin_softmax(u, p);
   const range first = keys_seen(u, first_row / s->group), last = keys_seen(u, query);
   p->seen_by_any = u->keeps_scores ? (range){0, s->keys} : (range){first.first, last.end};
   p->seen_by_all = overlap(first, last);
@@ -274,9 +206,9 @@ static void apply_window(const unit *u, const panel *p, range keys) {
 static void meet_keys(const unit *u, const panel *p, range keys, sn__token_block k, sn__token_block v) {
   sn__mask_block masks[SN__ATTENTION_MASKS];
   int mask_count = 0;
-  for (int i = 0; i < SN__ATTENTION_MASKS; i++) mask_count += find_mask(u, p, i, keys, &masks[mask_count]);
+  for (int i = 0; i < SN__ATTENTION_MASKS; i++)
+    if (find_mask(u, p, i, keys, &masks[mask_count])) mask_count++;
   if (is_hidden(u, p, masks, mask_count)) return;
-  k.count = v.count = keys.end - keys.first;
   if (!u->s->by_panels) aim_ahead(u->s, &k, &v);
   u->steps->score(&p->rows, &k);
   if (u->s->score_scale != 1) rescale(u, p, k.count, u->s->score_scale, 0);
@@ -341,35 +273,55 @@ static void write_partials(const unit *u, const panel *p) {
 
 /* The splits share out the keys that are seen, so a cache that is mostly empty keeps them all busy. */
 static range keys_of_split(const unit *u, range seen) {
-  const int64_t share = sn__round_up(sn__ceil_div(sn__max(seen.end - seen.first, 0), u->s->splits), 16);
+  enum { WIDEST_VECTOR = 16 };
+  const int64_t count = sn__max(seen.end - seen.first, 0);
+  const int64_t share = sn__round_up(sn__ceil_div(count, u->s->splits), WIDEST_VECTOR);
   const int64_t first = seen.first + u->split * share;
   return overlap(seen, (range){first, first + share});
 }
 
-static void attend(const unit *u, int64_t first_row) {
-  const sn__attention *s = u->s;
-  panel panels[SN__MOST_PANELS];
-  const int64_t count = sn__ceil_div(sn__min(s->unit_rows, s->group_rows - first_row), s->panel_rows);
-  range seen = {s->keys, 0};
-  for (int64_t i = 0; i < count; i++) {
-    begin_panel(u, &panels[i], first_row + i * s->panel_rows,
-                (float *)u->tile->scratch + s->panels_at + i * s->panel_floats);
-    seen = (range){sn__min(seen.first, panels[i].seen_by_any.first),
-                   sn__max(seen.end, panels[i].seen_by_any.end)};
-  }
-  const tokens keys = find_tokens(u, K), values = find_tokens(u, V);
-  const range share = keys_of_split(u, seen);
-  for (int64_t first = share.first; first < share.end; first += SN__KEY_BLOCK) {
-    const range block = {first, sn__min(first + SN__KEY_BLOCK, share.end)};
-    const sn__token_block k = read_block(u, &keys, block), v = read_block(u, &values, block);
+static void meet_blocks(const unit *u, const panel *panels, int64_t count, range keys) {
+  const sn__tokens all_k = sn__find_tokens(u->tile, K, u->batch, u->first_head);
+  const sn__tokens all_v = sn__find_tokens(u->tile, V, u->batch, u->first_head);
+  for (int64_t first = keys.first; first < keys.end; first += SN__KEY_BLOCK) {
+    const range block = {first, sn__min(first + SN__KEY_BLOCK, keys.end)};
+    const sn__token_block k = sn__read_tokens(u->tile->op->isa, &all_k, first, block.end - first);
+    const sn__token_block v = sn__read_tokens(u->tile->op->isa, &all_v, first, block.end - first);
     for (int64_t i = 0; i < count; i++) {
       const range part = overlap(block, panels[i].seen_by_any);
-      if (part.first < part.end)
-        meet_keys(u, &panels[i], part, block_from(&k, part.first - first),
-                  block_from(&v, part.first - first));
+      const int64_t skipped = part.first - first, length = part.end - part.first;
+      if (length > 0)
+        meet_keys(u, &panels[i], part, sn__part_of_block(k, skipped, length),
+                  sn__part_of_block(v, skipped, length));
     }
   }
-  for (int64_t i = 0; i < count; i++) (s->splits > 1 ? write_partials : write_results)(u, &panels[i]);
+}
+
+/* Does the stage's round. The results are written in the round that has the last of the keys. */
+static void attend(const unit *u) {
+  const sn__attention *s = u->s;
+  const int64_t round = u->tile->stage;
+  const int64_t count = sn__ceil_div(sn__min(s->unit_rows, s->group_rows - u->first_row), s->panel_rows);
+  panel panels[SN__MOST_PANELS];
+  range seen = {s->keys, 0};
+  for (int64_t i = 0; i < count; i++) {
+    find_panel(u, i, &panels[i]);
+    if (round == 0) begin_rows(u, &panels[i]);
+    seen.first = sn__min(seen.first, panels[i].seen_by_any.first);
+    seen.end = sn__max(seen.end, panels[i].seen_by_any.end);
+  }
+  range keys = keys_of_split(u, seen);
+  keys.first += round * s->round_keys;
+  if (round > 0 && keys.first >= keys.end) return;
+  const bool is_last = round == s->rounds - 1 || keys.end - keys.first <= s->round_keys;
+  if (!is_last) keys.end = keys.first + s->round_keys;
+  meet_blocks(u, panels, count, keys);
+  for (int64_t i = 0; is_last && i < count; i++) {
+    if (s->splits > 1)
+      write_partials(u, &panels[i]);
+    else
+      write_results(u, &panels[i]);
+  }
 }
 
 static void merge_splits(const sn__tile *tile, const sn__attention_kernels *kernels, int64_t row) {
@@ -396,7 +348,7 @@ static void merge_splits(const sn__tile *tile, const sn__attention_kernels *kern
 void sn__attention_run(const sn__tile *tile) {
   const sn__attention *s = tile->op->state;
   const sn__attention_kernels *kernels = sn__attention_kernels_for(tile->op->isa);
-  if (tile->stage == 1) {
+  if (tile->stage == s->rounds) {
     for (int64_t row = tile->begin; row < tile->end; row++) merge_splits(tile, kernels, row);
     return;
   }
@@ -411,7 +363,10 @@ void sn__attention_run(const sn__tile *tile) {
     u.split = index % s->splits;
     u.batch = head / s->heads;
     u.first_head = head % s->heads;
+    u.first_row = block % s->row_blocks * s->unit_rows;
+    u.panels = s->rounds > 1 ? (float *)tile->workspace + index * s->unit_floats
+                             : (float *)tile->scratch + s->panels_at;
     if (!find_length(&u)) return;
-    attend(&u, block % s->row_blocks * s->unit_rows);
+    attend(&u);
   }
 }

@@ -2,6 +2,7 @@
 #ifndef SN_KERNELS_OPS_TRANSFORMER_HEADS_H
 #define SN_KERNELS_OPS_TRANSFORMER_HEADS_H
 
+#include "kernels/ops/index/index.h"
 #include "kernels/ops/transformer/transformer.h"
 
 /* By role. An axis of size 1 has a stride of 0, so it broadcasts. */
@@ -28,8 +29,7 @@ bool sn__expect_batch_of_integers(sn__op *op, int index, const char *name, int64
 
 /* Element `at` of an input of i32 or i64, or its only one. */
 static inline int64_t sn__integer_at(const sn__operand *operand, const void *data, int64_t at) {
-  if (operand->count == 1) at = 0;
-  return operand->dtype == SN_I32 ? ((const int32_t *)data)[at] : ((const int64_t *)data)[at];
+  return sn__index_at(data, operand->dtype == SN_I32, operand->count == 1 ? 0 : at);
 }
 
 /* Checks that inputs `cos` and the next are tables of one shape, with this many columns. */

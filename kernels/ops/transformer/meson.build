@@ -1,6 +1,8 @@
 sources += files(
   'attention.c',
+  'attention_cut.c',
   'attention_run.c',
+  'attention_tokens.c',
   'cache.c',
   'experts.c',
   'heads.c',

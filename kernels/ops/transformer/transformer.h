@@ -81,6 +81,7 @@ typedef struct sn__attention_params {
   /* The window: how many keys a query sees on each side of its own place, or -1 for all. So the causal rule
    * is an `after` of 0. */
   int64_t before, after;
+  bool last_query_sees_on; /* `after` does not hold for it, as in ONNX Runtime's unidirectional attention */
   sn__query_place place;
   sn__zeroed_rows zeroed;
   sn__scores_stage scores;

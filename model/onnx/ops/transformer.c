@@ -266,6 +266,7 @@ static attention begin_multi_head(sn__import *node, sn_tensor *key_mask, sn_tens
                  {[SN__ATTENTION_MASK] = bias}};
   a.params.scale = sn__attr_float(node, "scale", 0);
   a.params.after = sn__attr_int(node, "unidirectional", 0) ? 0 : -1;
+  a.params.last_query_sees_on = true;
   a.params.zeroed = SN__ZERO_HIDDEN_ROWS;
   a.params.scores = SN__SCORES_MASKED;
   a.params.lengths_are_mask_index = true;

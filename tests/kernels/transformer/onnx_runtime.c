@@ -136,6 +136,22 @@ TEST(multi_head_attention_takes_biases_and_each_form_of_key_mask) {
   for (int i = 0; i < 2; i++) expect_close(y[i], joined_heads(want), 1e-5, 1e-5);
 }
 
+TEST_EACH_ISA(the_last_query_of_unidirectional_attention_sees_every_key) {
+  enum { KEYS = 150 };
+  const array k = uniform(SN_SHAPE(1, KEYS, 8));
+  for (int64_t queries = 1; queries < 70; queries += 2 * queries) {
+    const array q = uniform(SN_SHAPE(1, queries, 8)), seen = array_zeros(SN_BOOL, SN_SHAPE(queries, KEYS));
+    for (int64_t i = 0; i < seen.count; i++) seen.data[i] = i % KEYS <= i / KEYS || i / KEYS == queries - 1;
+    onnx_graph *g = onnx_begin(17);
+    onnx_input(g, "q", q);
+    onnx_input(g, "k", k);
+    onnx_node(g, "com.microsoft.MultiHeadAttention", "q,k,k", "y", "num_heads=2 unidirectional=1");
+    const attention_rules rules = {.masks = {seen}};
+    expect_close(onnx_run(g, "y")[0],
+                 joined_heads(reference_attention(heads_of(q), heads_of(k), heads_of(k), rules)), 1e-5, 1e-5);
+  }
+}
+
 TEST(multi_head_attention_unpacks_its_operands) {
   const array packed = uniform(SN_SHAPE(2, 3, 2, 3, 4));
   array parts[3];
