@@ -135,14 +135,14 @@ INLINE float fold_run(sn__pooling_kind kind, const float *in, int64_t count, flo
   return vf_has_nan(totals[0]) ? NAN : vf_greatest(totals[0]);
 }
 
-static void search(float *maxima, int32_t *pixels, const float *image, int64_t channels, int64_t first,
-                   sn__pooling_taps taps) {
+static void search(float *maxima, int32_t *pixels, const float *image, int64_t channels, int64_t pitch,
+                   int64_t first, sn__pooling_taps taps) {
   for (int64_t c = 0; c < channels; c += LANES) {
     /* The pixels travel as the bits of floats, which are only ever moved. */
     vf best = vf_load_up_to(maxima + c, channels - c),
        where = vf_load_up_to((float *)pixels + c, channels - c);
     for (int64_t k = 0, pixel = first; k < taps.count; k++, pixel += taps.step) {
-      vf v = vf_load_up_to(image + pixel * channels + c, channels - c);
+      vf v = vf_load_up_to(image + pixel * pitch + c, channels - c);
       vi wins = ((vi)where < 0) | ~((v <= best) | is_nan(best));
       best = vf_select(wins, v, best);
       where = vf_select(wins, (vf)vi_splat((int32_t)pixel), where);
@@ -165,7 +165,7 @@ FOLD(magnitudes, SN__POOLING_MAGNITUDES)
 FOLD(squares, SN__POOLING_SQUARES)
 
 SN__DEFINE_KERNELS(sn__pool_kernels) = {
-    {fold_max, fold_sum, fold_magnitudes, fold_squares},
-    {fold_run_max, fold_run_sum, fold_run_magnitudes, fold_run_squares},
-    search,
+    .fold = {fold_max, fold_sum, fold_magnitudes, fold_squares},
+    .fold_run = {fold_run_max, fold_run_sum, fold_run_magnitudes, fold_run_squares},
+    .search = search,
 };

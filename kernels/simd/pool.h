@@ -34,9 +34,10 @@ typedef struct sn__pool_kernels {
   /* Folds contiguous elements into one, in an order that depends only on `count`. */
   float (*fold_run[SN__POOLING_KINDS])(const float *in, int64_t count, float centre);
   /* Goes on with each channel's search for its first maximum, over pixels first, first + taps.step and so on
-   * of a channels-last image. A search starts with a pixel of -1, and the first NaN ends it. */
-  void (*search)(float *maxima, int32_t *pixels, const float *image, int64_t channels, int64_t first,
-                 sn__pooling_taps taps);
+   * of an image whose pixels are `pitch` apart. A search starts with a pixel of -1, and the first NaN ends
+   * it. */
+  void (*search)(float *maxima, int32_t *pixels, const float *image, int64_t channels, int64_t pitch,
+                 int64_t first, sn__pooling_taps taps);
 } sn__pool_kernels;
 
 SN__DECLARE_KERNELS(sn__pool_kernels);

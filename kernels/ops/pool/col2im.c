@@ -1,11 +1,16 @@
 /* Col2Im: adds blocks into the image that they were cut from. A unit is a rectangle of one plane of one
- * channel, to which each tap that reaches it adds a grid of elements. So no two units write to one place. */
+ * channel, to which each tap that reaches it adds a grid of elements. So no two units write to one place.
+ * A kernel with very many taps is cut into bands of them, with a stage for each. */
 #include "kernels/ops/pool/pool.h"
 
 #include <string.h>
 
-/* The sums that a unit aims at, which keeps its rectangle in the cache. */
-enum { UNIT_SUMS = 32768, SMALLEST_AREA = 64 };
+enum {
+  UNIT_SUMS = 32768,  /* what a unit aims at, which keeps its rectangle in the cache */
+  SMALLEST_AREA = 64, /* a tap adds a run of this many at least, to repay finding it */
+  TAP_CYCLES = 20,    /* to find it */
+  MOST_UNIT_CYCLES = 400000
+};
 
 typedef struct fold_params {
   sn_window window;
@@ -26,6 +31,7 @@ typedef struct fold_plan {
   int64_t element;
   int64_t rows, columns; /* of a unit */
   int64_t units_down, units_across;
+  int64_t band_taps;
 } fold_plan;
 
 /* A loop of constant length is one that the compiler vectorises. */
@@ -72,7 +78,8 @@ static bool declare_image(sn__op *op, sn__geometry *g) {
   if (x->dims[1] % g->taps || x->dims[2] != g->out_pixels)
     return sn__reject(op, SN_ERROR_SHAPE, "x is %s, but the image has %" PRId64 " blocks of %" PRId64 " taps",
                       sn__shape_text(x).text, g->out_pixels, g->taps);
-  shape.dims[1] = g->channels = x->dims[1] / g->taps;
+  g->channels = x->dims[1] / g->taps;
+  shape.dims[1] = g->channels;
   return sn__op_output(op, 0, op->in[0].given, shape);
 }
 
@@ -91,8 +98,12 @@ static bool plan(sn__op *op) {
   f->units_down = sn__ceil_div(height, f->rows);
   f->units_across = sn__ceil_div(width, f->columns);
   op->flops = (double)op->in[0].count;
+  const int64_t taps = f->geometry.taps;
+  const double tap_cycles = TAP_CYCLES + (double)(f->rows * f->columns) * (double)overlap / (double)taps;
+  f->band_taps = sn__even_size(taps, (int64_t)(MOST_UNIT_CYCLES / tap_cycles) + 1);
   sn__op_stage(op, op->out[0].count / (height * width) * f->units_down * f->units_across,
-               100 + 20 * (double)f->geometry.taps + (double)(f->rows * f->columns) * (double)overlap);
+               100 + (double)f->band_taps * tap_cycles);
+  sn__op_repeat_stage(op, sn__ceil_div(taps, f->band_taps));
   return true;
 }
 
@@ -103,54 +114,60 @@ static sn__window_axis part_of(sn__window_axis axis, int64_t first, int64_t size
   return axis;
 }
 
-/* Adds one plane of taps of one plane of blocks. */
-static void add_taps(const fold_plan *f, const sn__window_axis *down, const sn__window_axis *across, char *y,
-                     const char *x) {
-  int64_t width = f->geometry.axes[SN__WIDTH].in;
-  for (int64_t i = 0; i < down->kernel; i++) {
-    sn__span rows = sn__window_outputs(down, i);
-    for (int64_t j = 0; j < across->kernel && rows.begin < rows.end; j++) {
-      sn__span columns = sn__window_outputs(across, j);
-      if (columns.begin == columns.end) continue;
-      int64_t to = sn__window_coordinate(down, rows.begin, i) * width +
-                   sn__window_coordinate(across, columns.begin, j);
-      int64_t from =
-          (i * across->kernel + j) * f->geometry.out_pixels + rows.begin * across->out + columns.begin;
-      f->add(y + to * f->element, x + from * f->element,
-             (addition){.rows = rows.end - rows.begin,
-                        .columns = columns.end - columns.begin,
-                        .y_row = down->stride * width,
-                        .x_row = across->out,
-                        .step = across->stride});
-    }
+/* A unit's part of the image, and the blocks of its channel. */
+typedef struct rectangle {
+  sn__window_axis deep, down, across;
+  char *y;
+  const char *x;
+} rectangle;
+
+/* Adds the taps `taps` of row `tap_row` of the kernel, whose rows are counted through all its layers. */
+static void add_taps(const fold_plan *f, const rectangle *r, int64_t tap_row, sn__span taps) {
+  const sn__window_axis *down = &r->down, *across = &r->across;
+  const int64_t width = f->geometry.axes[SN__WIDTH].in, i = tap_row % down->kernel;
+  const sn__span layers = sn__window_outputs(&r->deep, tap_row / down->kernel);
+  const sn__span rows = sn__window_outputs(down, i);
+  if (layers.begin == layers.end || rows.begin == rows.end) return;
+  const int64_t first_block = (layers.begin * down->out + rows.begin) * across->out;
+  for (int64_t j = taps.begin; j < taps.end; j++) {
+    const sn__span columns = sn__window_outputs(across, j);
+    if (columns.begin == columns.end) continue;
+    const int64_t to =
+        sn__window_coordinate(down, rows.begin, i) * width + sn__window_coordinate(across, columns.begin, j);
+    const int64_t from =
+        (tap_row * across->kernel + j) * f->geometry.out_pixels + first_block + columns.begin;
+    f->add(r->y + to * f->element, r->x + from * f->element,
+           (addition){.rows = rows.end - rows.begin,
+                      .columns = columns.end - columns.begin,
+                      .y_row = down->stride * width,
+                      .x_row = across->out,
+                      .step = across->stride});
   }
 }
 
 static void fold_rectangle(const sn__tile *tile, int64_t plane, int64_t top, int64_t left) {
   const fold_plan *f = tile->op->state;
   const sn__geometry *g = &f->geometry;
-  int64_t height = g->axes[SN__HEIGHT].in, width = g->axes[SN__WIDTH].in,
-          channel = plane / g->axes[SN__DEPTH].in;
-  sn__window_axis deep = part_of(g->axes[SN__DEPTH], plane % g->axes[SN__DEPTH].in, 1);
-  sn__window_axis down = part_of(g->axes[SN__HEIGHT], top, f->rows);
-  sn__window_axis across = part_of(g->axes[SN__WIDTH], left, f->columns);
-  char *y = (char *)tile->out[0] + ((plane * height + top) * width + left) * f->element;
+  const int64_t depth = g->axes[SN__DEPTH].in, height = g->axes[SN__HEIGHT].in, width = g->axes[SN__WIDTH].in;
+  const rectangle r = {.deep = part_of(g->axes[SN__DEPTH], plane % depth, 1),
+                       .down = part_of(g->axes[SN__HEIGHT], top, f->rows),
+                       .across = part_of(g->axes[SN__WIDTH], left, f->columns),
+                       .y = (char *)tile->out[0] + ((plane * height + top) * width + left) * f->element,
+                       .x = (const char *)tile->in[0] + plane / depth * g->taps * g->out_pixels * f->element};
   /* It has whole rows, or else only one. */
-  memset(y, 0, (size_t)(down.in * across.in * f->element));
-  for (int64_t k = 0; k < deep.kernel; k++) {
-    sn__span layers = sn__window_outputs(&deep, k);
-    if (layers.begin == layers.end) continue;
-    int64_t tap = channel * g->taps + k * down.kernel * across.kernel;
-    int64_t from = tap * g->out_pixels + layers.begin * down.out * across.out;
-    add_taps(f, &down, &across, y, (const char *)tile->in[0] + from * f->element);
+  if (tile->stage == 0) memset(r.y, 0, (size_t)(r.down.in * r.across.in * f->element));
+  const int64_t first = tile->stage * f->band_taps, end = sn__min(first + f->band_taps, g->taps);
+  for (int64_t row = first / r.across.kernel; row * r.across.kernel < end; row++) {
+    const int64_t start = row * r.across.kernel;
+    add_taps(f, &r, row, (sn__span){sn__max(first - start, 0), sn__min(end - start, r.across.kernel)});
   }
 }
 
 static void run(const sn__tile *tile) {
   const fold_plan *f = tile->op->state;
   for (int64_t unit = tile->begin; unit < tile->end; unit++) {
-    int64_t band = unit / f->units_across;
-    fold_rectangle(tile, band / f->units_down, band % f->units_down * f->rows,
+    int64_t strip = unit / f->units_across;
+    fold_rectangle(tile, strip / f->units_down, strip % f->units_down * f->rows,
                    unit % f->units_across * f->columns);
   }
 }
@@ -160,6 +177,6 @@ static const sn__op_class fold_class = {
 
 sn_tensor *sn_col2im(sn_scope *scope, sn_tensor *x, sn_shape image, const sn_window *window) {
   if (!window) return sn__scope_reject(scope, SN_ERROR_ARGUMENT, "col2im: the window is NULL");
-  fold_params p = {*window, image};
+  fold_params p = {.window = *window, .image = image};
   return sn__submit(scope, &fold_class, &p, sizeof p, SN__INPUTS(x));
 }

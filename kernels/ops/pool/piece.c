@@ -10,24 +10,26 @@ typedef struct strides {
 } strides;
 
 typedef struct piece {
-  int64_t image, channel; /* the first channel: 0 unless the input is channels-first */
+  int64_t image, first_channel, channels;
   int64_t z, y;
   sn__span x;
   sn__span depth_taps, height_taps;
-  int64_t plane; /* the offset of this image or plane in the input */
+  int64_t plane; /* the offset of its first channel in the input */
   int64_t pixel; /* the first output, counted within its image */
 } piece;
 
 static piece locate(const sn__pool_plan *s, int64_t unit) {
   const sn__geometry *g = &s->geometry;
   const sn__window_axis *axes = g->axes;
-  int64_t row = unit / s->pieces, slice = row / axes[SN__HEIGHT].out, plane = slice / axes[SN__DEPTH].out;
+  const int64_t index = unit / s->channel_blocks, skipped = unit % s->channel_blocks * s->piece_channels;
+  int64_t row = index / s->pieces, slice = row / axes[SN__HEIGHT].out, plane = slice / axes[SN__DEPTH].out;
   piece p = {.image = plane / s->planes,
-             .channel = plane % s->planes,
+             .first_channel = plane % s->planes + skipped,
+             .channels = sn__min(s->piece_channels, s->channels - skipped),
              .z = slice % axes[SN__DEPTH].out,
              .y = row % axes[SN__HEIGHT].out,
-             .x.begin = unit % s->pieces * s->piece_width,
-             .plane = plane * g->in_pixels * s->pitch};
+             .x.begin = index % s->pieces * s->piece_width,
+             .plane = plane * g->in_pixels * s->pitch + skipped};
   p.x.end = sn__min(p.x.begin + s->piece_width, axes[SN__WIDTH].out);
   p.depth_taps = sn__window_taps(&axes[SN__DEPTH], p.z);
   p.height_taps = sn__window_taps(&axes[SN__HEIGHT], p.y);
@@ -38,12 +40,12 @@ static piece locate(const sn__pool_plan *s, int64_t unit) {
 static strides output_strides(const sn__op *op, int64_t pitch) {
   const sn__geometry *g = &((const sn__pool_plan *)op->state)->geometry;
   if (((const sn__pool_params *)op->params)->output_layout == SN_NHWC)
-    return (strides){g->out_pixels * pitch, pitch, 1};
-  return (strides){g->out_pixels * g->channels, 1, g->out_pixels};
+    return (strides){.image = g->out_pixels * pitch, .pixel = pitch, .channel = 1};
+  return (strides){.image = g->out_pixels * g->channels, .pixel = 1, .channel = g->out_pixels};
 }
 
 static int64_t output_offset(const piece *p, strides to) {
-  return p->image * to.image + p->pixel * to.pixel + p->channel * to.channel;
+  return p->image * to.image + p->pixel * to.pixel + p->first_channel * to.channel;
 }
 
 static int64_t length(sn__span span) {
@@ -67,7 +69,7 @@ static void fold_columns(const sn__op *op, const piece *p, sn__pooling_kind kind
   const sn__window_axis *axes = s->geometry.axes, *width = &axes[SN__WIDTH];
   int64_t rows = counted_taps(params, &axes[SN__DEPTH], p->z, p->depth_taps) *
                  counted_taps(params, &axes[SN__HEIGHT], p->y, p->height_taps);
-  fold.channels = s->channels;
+  fold.channels = p->channels;
   fold.in_pitch = sn__min(width->stride, width->in) * pitch;
   fold.root = s->kind == SN__POOLING_SQUARES;
   for (int64_t x = p->x.begin; x < p->x.end; x += fold.pixels) {
@@ -103,14 +105,19 @@ static void fold_piece(const sn__tile *tile, const piece *p, float *out, int64_t
                  out);
     return;
   }
-  sn__pooling down = {last - first + 1, s->channels, s->pitch, s->channels, slices, rows};
-  if (s->pitch == s->channels) { /* one long pixel fills the vectors */
+  sn__pooling down = {.pixels = last - first + 1,
+                      .channels = p->channels,
+                      .in_pitch = s->pitch,
+                      .out_pitch = p->channels,
+                      .outer = slices,
+                      .inner = rows};
+  if (s->pitch == p->channels) { /* one long pixel fills the vectors */
     down.channels *= down.pixels;
     down.pixels = 1;
   }
   sn__pool_kernels_for(tile->op->isa)->fold[s->kind](&down, in + first * s->pitch, tile->scratch);
   fold_columns(tile->op, p, s->kind == SN__POOLING_MAX ? SN__POOLING_MAX : SN__POOLING_SUM,
-               (sn__pooling){.out_pitch = out_pitch, .outer.count = 1}, tile->scratch, s->channels, first,
+               (sn__pooling){.out_pitch = out_pitch, .outer.count = 1}, tile->scratch, p->channels, first,
                out);
 }
 
@@ -131,16 +138,16 @@ static int64_t nth_row(const sn__pool_plan *s, const piece *p, int64_t n) {
 static void search_piece(const sn__tile *tile, const piece *p, float *maxima, int32_t *pixels) {
   const sn__pool_plan *s = tile->op->state;
   const sn__window_axis *width = &s->geometry.axes[SN__WIDTH];
-  for (int64_t i = 0; i < length(p->x) * s->channels; i++) {
+  for (int64_t i = 0; i < length(p->x) * p->channels; i++) {
     maxima[i] = -INFINITY;
     pixels[i] = -1;
   }
   for (int64_t n = 0; n < count_rows(p); n++) {
     int64_t row = nth_row(s, p, n);
-    for (int64_t x = p->x.begin, at = 0; x < p->x.end; x++, at += s->channels) {
+    for (int64_t x = p->x.begin, at = 0; x < p->x.end; x++, at += p->channels) {
       sn__span taps = sn__window_taps(width, x);
       sn__pool_kernels_for(tile->op->isa)
-          ->search(maxima + at, pixels + at, (const float *)tile->in[0] + p->plane, s->channels,
+          ->search(maxima + at, pixels + at, (const float *)tile->in[0] + p->plane, p->channels, s->pitch,
                    row + sn__window_coordinate(width, x, taps.begin),
                    (sn__pooling_taps){length(taps), width->dilation});
     }
@@ -155,7 +162,7 @@ static float norm(const sn__op *op, const piece *p, int64_t x, const float *chan
   double power = ((const sn__pool_params *)op->params)->p, largest = 0, sum = 0;
   for (int64_t n = 0; n < count_rows(p); n++)
     for (int64_t k = taps.begin, row = nth_row(s, p, n); k < taps.end; k++) {
-      double magnitude = fabsf(channel[(row + sn__window_coordinate(width, x, k)) * s->channels]);
+      double magnitude = fabsf(channel[(row + sn__window_coordinate(width, x, k)) * s->pitch]);
       if (magnitude > largest) {
         sum *= pow(largest / magnitude, power);
         largest = magnitude;
@@ -166,9 +173,8 @@ static float norm(const sn__op *op, const piece *p, int64_t x, const float *chan
 }
 
 static void norm_piece(const sn__tile *tile, const piece *p, float *out) {
-  const sn__pool_plan *s = tile->op->state;
   for (int64_t x = p->x.begin; x < p->x.end; x++)
-    for (int64_t c = 0; c < s->channels; c++)
+    for (int64_t c = 0; c < p->channels; c++)
       *out++ = norm(tile->op, p, x, (const float *)tile->in[0] + p->plane + c);
 }
 
@@ -180,22 +186,21 @@ static int64_t column_major(const sn__window_axis *axes, int64_t pixel) {
 static void write_indices(const sn__tile *tile, const piece *p, const int32_t *pixels) {
   const sn__pool_plan *s = tile->op->state;
   const sn__geometry g = s->geometry;
-  const int64_t channels = s->channels, first_plane = p->image * g.channels + p->channel;
+  const int64_t channels = p->channels, first_plane = p->image * g.channels + p->first_channel;
   bool reorders = ((const sn__pool_params *)tile->op->params)->column_major_indices;
   strides to = output_strides(tile->op, g.channels);
   int64_t *out = (int64_t *)tile->out[1] + output_offset(p, to);
   for (int64_t x = p->x.begin; x < p->x.end; x++, out += to.pixel, pixels += channels)
-    for (int64_t c = 0; c < channels; c++)
-      out[c * to.channel] = pixels[c] < 0 ? -1
-                                          : (first_plane + c) * g.in_pixels +
-                                                (reorders ? column_major(g.axes, pixels[c]) : pixels[c]);
+    for (int64_t c = 0; c < channels; c++) {
+      const int64_t pixel = reorders ? column_major(g.axes, pixels[c]) : pixels[c];
+      out[c * to.channel] = pixels[c] < 0 ? -1 : (first_plane + c) * g.in_pixels + pixel;
+    }
 }
 
 /* Gives staged pixels the result's type and layout. `spare` has room for as many again. */
 static void write_values(const sn__tile *tile, const piece *p, strides to, const float *staged, void *spare) {
   const sn__op *op = tile->op;
-  int64_t channels = ((const sn__pool_plan *)op->state)->channels,
-          item = (int64_t)sn_dtype_size(op->out[0].dtype);
+  const int64_t channels = p->channels, item = (int64_t)sn_dtype_size(op->out[0].dtype);
   bool bytes = op->out[0].dtype != SN_F32;
   if (bytes) sn__convert(op->isa, spare, op->out[0].dtype, staged, SN_F32, length(p->x) * channels);
   sn__grid grid = {.rows = channels,
@@ -213,14 +218,14 @@ static void run_piece(const sn__tile *tile, const piece *p) {
   const sn__pool_plan *s = tile->op->state;
   strides to = output_strides(tile->op, tile->op->pitch);
   bool folds = s->method == SN__POOL_DIRECT || s->method == SN__POOL_SEPARABLE;
-  if (folds && tile->op->out[0].dtype == SN_F32 && (s->channels == 1 || to.channel == 1)) {
+  if (folds && tile->op->out[0].dtype == SN_F32 && (p->channels == 1 || to.channel == 1)) {
     fold_piece(tile, p, (float *)tile->out[0] + output_offset(p, to), to.pixel);
     return;
   }
   float *staged = (float *)tile->scratch + s->line_elements;
-  void *spare = staged + s->piece_width * s->channels;
+  void *spare = staged + s->piece_width * p->channels;
   if (folds) {
-    fold_piece(tile, p, staged, s->channels);
+    fold_piece(tile, p, staged, p->channels);
   } else if (s->method == SN__POOL_POWERS) {
     norm_piece(tile, p, staged);
   } else {

@@ -1,4 +1,5 @@
-/* How a windowed pool is computed. A unit of work is a piece of one output row.
+/* How a windowed pool is computed. A unit of work is a piece of one output row. Under a large window, it has
+ * only a block of the channels.
  *
  * A channels-first image is taken as many images of one channel, so both layouts are rows of pixels. Where it
  * saves work, the rows under a window are first folded into one, and that is then folded along its length. */
@@ -22,6 +23,7 @@ typedef struct sn__pool_plan {
   int64_t planes, channels; /* of each image: their product is its channel count */
   int64_t pitch;            /* between the pixels of a plane */
   int64_t piece_width, pieces;
+  int64_t piece_channels, channel_blocks;
   int64_t line_elements; /* of scratch, for the folded row; results are staged after it */
   sn__span interior;
 } sn__pool_plan;

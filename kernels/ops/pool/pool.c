@@ -5,11 +5,29 @@
 
 #include <string.h>
 
-/* A piece reads about this many elements of each input row, so that a folded row stays in the first cache. */
-enum { PIECE_ELEMENTS = 4096 };
+enum {
+  /* A piece reads about this many elements of each input row, so that a folded row stays in L1. */
+  PIECE_ELEMENTS = 4096,
+  /* The kernel folds this many pixels side by side. */
+  NARROW_PIECE = 4,
+  /* A piece that would take longer has fewer channels, down to a cache line of them, and then fewer pixels.
+   */
+  MOST_PIECE_CYCLES = 500000,
+  LINE_CHANNELS = 16,
+  /* From this many outputs on, a row of one channel is worth its fixed cost. */
+  LONG_ROW = 96,
+  /* Fewer channels do not fill a vector. */
+  VECTOR_CHANNELS = 8
+};
 
-/* From this many outputs on, a row of one channel is worth its fixed cost. */
-enum { LONG_ROW = 96 };
+/* For each tap of each element, where vectors are full; and for a tap that calls pow. */
+#define VECTOR_TAP_CYCLES 0.25
+#define POWER_TAP_CYCLES 60
+
+/* The cycles that one channel takes for each column that a piece reads, and for each output. */
+typedef struct costs {
+  double column, output;
+} costs;
 
 static sn_axes channels_last(int rank) {
   sn_axes perm = {rank};
@@ -22,32 +40,37 @@ static double live_taps(const sn__window_axis *axis) {
   return (double)sn__min(axis->kernel, sn__ceil_div(axis->in, axis->dilation));
 }
 
-/* Chooses the method, and returns the cycles that it takes for each element of the result. */
-static double choose_method(const sn__op *op, sn__pool_plan *s) {
+static sn__pooling_kind kind_of_fold(const sn__pool_params *params) {
+  if (params->kind == SN__POOL_MAX) return SN__POOLING_MAX;
+  if (params->kind == SN__POOL_AVERAGE) return SN__POOLING_SUM;
+  return params->p == 1 ? SN__POOLING_MAGNITUDES : SN__POOLING_SQUARES;
+}
+
+static costs choose_method(const sn__op *op, sn__pool_plan *s) {
   const sn__pool_params *params = op->params;
   const sn__window_axis *axes = s->geometry.axes;
-  double rows = live_taps(&axes[SN__DEPTH]) * live_taps(&axes[SN__HEIGHT]),
-         columns = live_taps(&axes[SN__WIDTH]);
-  bool lp = params->kind == SN__POOL_LP;
-  s->kind = params->kind == SN__POOL_MAX ? SN__POOLING_MAX
-            : !lp                        ? SN__POOLING_SUM
-            : params->p == 1             ? SN__POOLING_MAGNITUDES
-                                         : SN__POOLING_SQUARES;
+  const double rows = live_taps(&axes[SN__DEPTH]) * live_taps(&axes[SN__HEIGHT]);
+  const double columns = live_taps(&axes[SN__WIDTH]);
   if (op->output_count > 1) {
     s->method = SN__POOL_SEARCH;
-    return 4 + rows * (columns + 8) / (double)sn__min(s->channels, 4);
+    return (costs){.output = 4 + rows * (columns + 8) / (double)sn__min(s->channels, 4)};
   }
-  if (lp && params->p != 1 && params->p != 2) {
+  if (params->kind == SN__POOL_LP && params->p != 1 && params->p != 2) {
     s->method = SN__POOL_POWERS;
-    return 60 * (rows * columns + 1);
+    return (costs){.output = POWER_TAP_CYCLES * (rows * columns + 1)};
   }
   /* Storing the folded row costs about as much as loading two more. Few channels cannot fill a vector,
    * whereas a whole row does. */
-  double stride = (double)sn__min(axes[SN__WIDTH].stride, axes[SN__WIDTH].in);
-  double tap = s->channels < 8 && stride > 1 ? 2.0 / (double)s->channels : 0.25;
-  double direct = rows * columns * tap, separable = (rows + 2) * stride * 0.25 + columns * tap;
-  s->method = axes[SN__DEPTH].kernel > 1 || separable < direct ? SN__POOL_SEPARABLE : SN__POOL_DIRECT;
-  return (s->method == SN__POOL_DIRECT ? direct : separable) + 0.25;
+  const double stride = (double)sn__min(axes[SN__WIDTH].stride, axes[SN__WIDTH].in);
+  const double tap =
+      s->channels < VECTOR_CHANNELS && stride > 1 ? 2.0 / (double)s->channels : VECTOR_TAP_CYCLES;
+  const costs direct = {.output = rows * columns * tap + VECTOR_TAP_CYCLES};
+  const costs separable = {.column = (rows + 2) * VECTOR_TAP_CYCLES,
+                           .output = columns * tap + VECTOR_TAP_CYCLES};
+  const bool separates =
+      axes[SN__DEPTH].kernel > 1 || separable.column * stride + separable.output < direct.output;
+  s->method = separates ? SN__POOL_SEPARABLE : SN__POOL_DIRECT;
+  return separates ? separable : direct;
 }
 
 /* Bytes are pooled as floats, which hold them exactly. A channels-first image is transposed where its rows
@@ -59,10 +82,38 @@ static bool prepare_input(sn__op *op, sn__pool_plan *s) {
   if (op->in[0].dtype != SN_F32)
     return sn__op_pack(op, 0, &sn__cast_class, &(sn_dtype){SN_F32}, sizeof(sn_dtype));
   bool long_rows = g->axes[SN__WIDTH].out >= LONG_ROW && op->output_count == 1;
-  if (interleaved || long_rows || g->channels < 8 || g->in_pixels < 2) return true;
+  if (interleaved || long_rows || g->channels < VECTOR_CHANNELS || g->in_pixels < 2) return true;
   sn_axes perm = channels_last(g->rank + 2);
   s->channels = g->channels;
   return sn__op_pack(op, 0, &sn__transpose_class, &perm, sizeof perm);
+}
+
+static int64_t columns_read(const sn__window_axis *width, int64_t outputs) {
+  return sn__min((outputs - 1) * width->stride + sn__window_extent(width), width->in);
+}
+
+static double piece_cycles(const sn__pool_plan *s, costs cost, int64_t outputs) {
+  const double columns = (double)columns_read(&s->geometry.axes[SN__WIDTH], outputs);
+  return (double)s->piece_channels * (cost.column * columns + cost.output * (double)outputs);
+}
+
+static void cut_pieces(sn__pool_plan *s, costs cost) {
+  const sn__window_axis *width = &s->geometry.axes[SN__WIDTH];
+  /* Neighbouring pieces both fold the columns that their windows share, so those must be a small part. */
+  int64_t columns = PIECE_ELEMENTS / s->channels;
+  if (s->method == SN__POOL_SEPARABLE) columns = sn__max(columns, 4 * sn__window_extent(width));
+  s->piece_width = sn__even_size(width->out, sn__max(columns / width->stride, NARROW_PIECE));
+  s->piece_channels = s->channels;
+  while (piece_cycles(s, cost, s->piece_width) > MOST_PIECE_CYCLES && s->piece_channels > LINE_CHANNELS)
+    s->piece_channels = sn__round_up(s->piece_channels / 2, LINE_CHANNELS);
+  while (piece_cycles(s, cost, s->piece_width) > MOST_PIECE_CYCLES) {
+    /* Halving stops where it would mostly repeat shared columns. */
+    const int64_t half = sn__ceil_div(s->piece_width, 2);
+    if (piece_cycles(s, cost, half) > 0.75 * piece_cycles(s, cost, s->piece_width)) break;
+    s->piece_width = half;
+  }
+  s->pieces = sn__ceil_div(width->out, s->piece_width);
+  s->channel_blocks = sn__ceil_div(s->channels, s->piece_channels);
 }
 
 static void plan_pieces(sn__op *op, sn__pool_plan *s) {
@@ -70,23 +121,17 @@ static void plan_pieces(sn__op *op, sn__pool_plan *s) {
   const sn__window_axis *width = &g->axes[SN__WIDTH];
   s->planes = g->channels / s->channels;
   s->interior = sn__window_interior(width);
-  double cycles = choose_method(op, s);
+  s->kind = kind_of_fold(op->params);
+  const costs cost = choose_method(op, s);
   const bool interleaved = ((const sn__pool_params *)op->params)->input_layout == SN_NHWC;
   op->in[0].takes_pitch = interleaved && (s->method == SN__POOL_DIRECT || s->method == SN__POOL_SEPARABLE);
   s->pitch = op->in[0].takes_pitch ? op->in[0].pitch : s->channels;
-
-  /* Neighbouring pieces both fold the columns that their windows share, so those must be a small part. */
-  int64_t columns = PIECE_ELEMENTS / s->channels, extent = sn__window_extent(width);
-  if (s->method == SN__POOL_SEPARABLE) columns = sn__max(columns, 4 * extent);
-  s->pieces = sn__ceil_div(width->out, sn__max(columns / width->stride, 4));
-  s->piece_width = sn__ceil_div(width->out, s->pieces);
-  s->pieces = sn__ceil_div(width->out, s->piece_width);
+  cut_pieces(s, cost);
   if (s->method == SN__POOL_SEPARABLE)
-    s->line_elements = sn__min((s->piece_width - 1) * width->stride + extent, width->in) * s->channels;
-  int64_t elements = s->piece_width * s->channels;
-  op->scratch_bytes = (s->line_elements + 2 * elements) * (int64_t)sizeof(float);
-  sn__op_stage(op, g->batch * s->planes * (g->out_pixels / width->out) * s->pieces,
-               100 + cycles * (double)elements);
+    s->line_elements = columns_read(width, s->piece_width) * s->piece_channels;
+  op->scratch_bytes = (s->line_elements + 2 * s->piece_width * s->piece_channels) * (int64_t)sizeof(float);
+  sn__op_stage(op, g->batch * s->planes * (g->out_pixels / width->out) * s->pieces * s->channel_blocks,
+               100 + piece_cycles(s, cost, s->piece_width));
 }
 
 static bool plan(sn__op *op) {

@@ -1,6 +1,6 @@
 /* Running sums, products and log-sum-exps.
  *
- * The tensor is outer x length x inner, and a unit scans up to WIDTH of the inner columns of one outer slice.
+ * The tensor is outer x length x inner, and a unit scans a strip of the inner columns of one outer slice.
  * A long axis is cut into bands, with a stage for each, and the totals wait in the workspace between them. */
 #include "kernels/dispatch/axes.h"
 #include "kernels/ops/reduce/reduce.h"
@@ -8,7 +8,14 @@
 
 #include <math.h>
 
-enum { WIDTH = 512, FEWEST_VECTOR_COLUMNS = 16, BAND_CYCLES = 300000 };
+enum {
+  /* The vector kernel is bound by memory, and the prefetcher needs runs of a page or more. The scalar ones
+   * gain more from narrow strips, which threads can share. */
+  VECTOR_STRIP = 2048,
+  SCALAR_STRIP = 512,
+  FEWEST_VECTOR_COLUMNS = 8,
+  BAND_CYCLES = 300000 /* a tile of the usual length */
+};
 
 typedef struct band {
   int64_t length, width;
@@ -107,10 +114,10 @@ static bool plan(sn__op *op) {
   if (x->count == 0) return true;
   s->length = x->shape.dims[axis];
   s->inner = sn__shape_product(&x->shape, axis + 1, x->shape.rank);
-  s->width = sn__even_size(s->inner, WIDTH);
+  s->has_vectors = x->dtype == SN_F32 && p->kind == SN__SCAN_SUM && s->inner >= FEWEST_VECTOR_COLUMNS;
+  s->width = sn__even_size(s->inner, s->has_vectors ? VECTOR_STRIP : SCALAR_STRIP);
   s->strips = sn__ceil_div(s->inner, s->width);
   s->scan = scans[x->dtype][p->kind];
-  s->has_vectors = x->dtype == SN_F32 && p->kind == SN__SCAN_SUM && s->width >= FEWEST_VECTOR_COLUMNS;
   if (sn__dtype_in(x->dtype, SN__FLOATS))
     s->identity.real = kinds[p->kind].identity;
   else
@@ -136,7 +143,7 @@ static void run(const sn__tile *tile) {
     int64_t slice = unit / s->strips, column = unit % s->strips * s->width;
     int64_t row = slice * s->length + (p->reverse ? s->length - 1 - done : done);
     int64_t offset = (row * s->inner + column) * size;
-    sn__cell own[WIDTH];
+    sn__cell own[VECTOR_STRIP];
     sn__cell *totals = tile->workspace ? (sn__cell *)tile->workspace + slice * s->inner + column : own;
     b.width = sn__min(s->width, s->inner - column);
     for (int64_t c = 0; c < b.width && !done; c++) totals[c] = s->identity;

@@ -1,6 +1,6 @@
-/* A group is one class of one image. The first op ranks each group's candidates. The second, which is planned
- * once their numbers are known, chooses among them into [images, classes, limit]. The third packs those rows
- * together.
+/* A group is one class of one image. The first op ranks the candidates in each part of each group. The
+ * second, which is planned once their numbers are known, merges a group's parts as it chooses among them,
+ * into [images, classes, limit]. The third packs those rows together.
  *
  * Choosing takes time quadratic in the candidates, and each choice depends on those before. So it goes in
  * rounds, between which more urgent work can run. */
@@ -9,25 +9,34 @@
 #include "kernels/ops/select/tally.h"
 #include "kernels/simd/select.h"
 
-enum { BOXES, ORDER, STARTS, CHOOSE_INPUTS };
+enum { BOXES, SCORES, ORDER, STARTS, CHOOSE_INPUTS };
+
+/* Sorting so many boxes makes a tile of the longest usual length. */
+enum { PART_BOXES = 16384 };
 
 /* Work is counted in pairs of boxes, each of about a cycle. */
 enum { ROUND_PAIRS = 1 << 20, PAIRS_PER_CANDIDATE = 20 };
 
-/* In the workspace, how far each group has got. Those are followed by each group's kept boxes. */
-typedef struct progress {
-  int64_t tried, kept;
-} progress;
+/* The workspace has how many candidates of each part have been tried, then how many boxes each group has
+ * kept, and then those boxes. */
+typedef struct choice_plan {
+  int64_t groups, parts, limit, rounds;
+} choice_plan;
+
+static int64_t parts_of(int64_t boxes) {
+  return sn__ceil_div(boxes, PART_BOXES);
+}
 
 static bool plan_rank(sn__op *op) {
   const sn__suppression_params *p = op->params;
   const int64_t *dims = op->in[0].shape.dims;
   const int64_t boxes = p->max_per_class > 0 ? dims[2] : 0;
-  op->scratch_bytes = 2 * boxes * (int64_t)sizeof(sn__ranked);
+  const int64_t longest = sn__min(boxes, PART_BOXES);
+  op->scratch_bytes = 2 * longest * (int64_t)sizeof(sn__ranked);
   /* Where every box is a candidate, sorting them costs far more than finding the few above a threshold. */
   const double cycles_per_box = p->score_threshold > 0x1p-10F ? 1 : 40;
   return sn__op_output(op, SN__TALLY_CHOICES, SN_I32, SN_SHAPE(dims[0], dims[1], boxes)) &&
-         sn__tally_plan(op, boxes ? dims[0] * dims[1] : 0, 100 + cycles_per_box * (double)boxes, 1);
+         sn__tally_plan(op, dims[0] * dims[1] * parts_of(boxes), 100 + cycles_per_box * (double)longest, 1);
 }
 
 /* Lists the boxes whose scores are admitted, best first, and returns their number. */
@@ -51,40 +60,51 @@ static void run_rank(const sn__tile *tile) {
   }
   const int64_t boxes = tile->op->in[0].shape.dims[2];
   sn__ranked *items = tile->scratch;
-  for (int64_t group = tile->begin; group < tile->end; group++) {
-    const int64_t count = rank_boxes(items, tile->op, (const float *)tile->in[0] + group * boxes, boxes);
-    int32_t *order = (int32_t *)tile->out[SN__TALLY_CHOICES] + group * boxes;
-    for (int64_t i = 0; i < count; i++) order[i] = (int32_t)items[i].index;
-    sn__tally_set(tile, group, count);
+  for (int64_t unit = tile->begin; unit < tile->end; unit++) {
+    const int64_t first = unit % parts_of(boxes) * PART_BOXES, at = unit / parts_of(boxes) * boxes + first;
+    const int64_t count =
+        rank_boxes(items, tile->op, (const float *)tile->in[0] + at, sn__min(PART_BOXES, boxes - first));
+    int32_t *order = (int32_t *)tile->out[SN__TALLY_CHOICES] + at;
+    for (int64_t i = 0; i < count; i++) order[i] = (int32_t)(first + items[i].index);
+    sn__tally_set(tile, unit, count);
   }
 }
 
 /* The most work that a group can take: each candidate meets every box that was kept before it. */
-static double most_pairs(int64_t candidates, int64_t limit) {
-  const double kept = (double)sn__min(candidates, limit);
-  return (double)candidates * (kept + PAIRS_PER_CANDIDATE) - kept * kept / 2;
+static double most_pairs(const choice_plan *c, int64_t candidates) {
+  const double kept = (double)sn__min(candidates, c->limit);
+  return (double)candidates * (kept + (double)(PAIRS_PER_CANDIDATE + c->parts)) - kept * kept / 2;
 }
 
 static bool plan_choose(sn__op *op) {
   const sn__suppression_params *p = op->params;
   const int64_t *dims = op->in[ORDER].shape.dims, *starts = op->in[STARTS].value;
-  const int64_t groups = op->in[STARTS].count - 1;
-  int64_t most = 0, *rounds = op->state;
-  for (int64_t group = 0; group < groups; group++) most = sn__max(most, starts[group + 1] - starts[group]);
-  const int64_t limit = sn__max(0, sn__min(p->max_per_class, most));
-  *rounds = 1 + (int64_t)(most_pairs(most, limit) / ROUND_PAIRS);
-  op->workspace_bytes = groups * ((int64_t)sizeof(progress) + limit * (int64_t)sizeof(sn__rectangle));
-  const double usual_pairs = most_pairs(sn__ceil_div(starts[groups], sn__max(1, groups)), limit);
-  return sn__op_output(op, SN__TALLY_CHOICES, SN_I64, SN_SHAPE(dims[0], dims[1], limit)) &&
-         sn__tally_plan(op, groups, *rounds > 1 ? ROUND_PAIRS : 20 + usual_pairs, *rounds);
+  choice_plan *c = op->state;
+  c->parts = parts_of(dims[2]);
+  c->groups = c->parts ? dims[0] * dims[1] : 0;
+  int64_t most = 0;
+  for (int64_t group = 0; group < c->groups; group++)
+    most = sn__max(most, starts[(group + 1) * c->parts] - starts[group * c->parts]);
+  c->limit = sn__max(0, sn__min(p->max_per_class, most));
+  c->rounds = 1 + (int64_t)(most_pairs(c, most) / ROUND_PAIRS);
+  op->workspace_bytes =
+      c->groups * ((c->parts + 1) * (int64_t)sizeof(int64_t) + c->limit * (int64_t)sizeof(sn__rectangle));
+  const double usual_pairs = most_pairs(c, sn__ceil_div(starts[c->groups * c->parts], sn__max(1, c->groups)));
+  return sn__op_output(op, SN__TALLY_CHOICES, SN_I64, SN_SHAPE(dims[0], dims[1], c->limit)) &&
+         sn__tally_plan(op, c->groups, c->rounds > 1 ? ROUND_PAIRS : 20 + usual_pairs, c->rounds);
 }
 
 static sn__rectangle read_box(const float *values, sn_box_format format) {
   sn__rectangle box;
   for (int axis = 0; axis < 2; axis++) {
     float a = values[axis], b = values[2 + axis];
-    box.low[axis] = format == SN_BOX_CENTER ? a - b / 2 : a < b ? a : b;
-    box.high[axis] = format == SN_BOX_CENTER ? a + b / 2 : a < b ? b : a;
+    if (format == SN_BOX_CENTER) {
+      box.low[axis] = a - b / 2;
+      box.high[axis] = a + b / 2;
+    } else {
+      box.low[axis] = a < b ? a : b;
+      box.high[axis] = a < b ? b : a;
+    }
   }
   box.area = (box.high[0] - box.low[0]) * (box.high[1] - box.low[1]);
   return box;
@@ -99,52 +119,78 @@ static void keep(sn__rectangles *kept, const sn__rectangle *box) {
 }
 
 static sn__rectangles kept_boxes(const sn__tile *tile, int64_t group, int64_t count) {
-  const int64_t groups = tile->op->in[STARTS].count - 1,
-                limit = tile->op->out[SN__TALLY_CHOICES].shape.dims[2];
-  float *fields = (float *)((sn__rectangle *)((progress *)tile->workspace + groups) + group * limit);
-  return (sn__rectangles){.low = {fields, fields + limit},
-                          .high = {fields + 2 * limit, fields + 3 * limit},
-                          .area = fields + 4 * limit,
+  const choice_plan *c = tile->op->state;
+  sn__rectangle *all = (sn__rectangle *)((int64_t *)tile->workspace + c->groups * (c->parts + 1));
+  float *fields = (float *)(all + group * c->limit);
+  return (sn__rectangles){.low = {fields, fields + c->limit},
+                          .high = {fields + 2 * c->limit, fields + 3 * c->limit},
+                          .area = fields + 4 * c->limit,
                           .count = count};
+}
+
+/* One group's candidates. */
+typedef struct candidates {
+  const float *scores;
+  const int32_t *order;
+  const int64_t *starts; /* of each part, whose differences are their counts */
+  int64_t *tried;        /* in each part */
+  int64_t parts;
+} candidates;
+
+/* Takes the best box that has not been tried, or returns -1. Of equal scores, the earlier part's wins. */
+static int64_t take_best(const candidates *c) {
+  int64_t best = -1;
+  for (int64_t part = 0; part < c->parts; part++) {
+    if (c->tried[part] == c->starts[part + 1] - c->starts[part]) continue;
+    const int64_t box = c->order[part * PART_BOXES + c->tried[part]];
+    if (best < 0 || c->scores[box] > c->scores[best]) best = box;
+  }
+  if (best >= 0) c->tried[best / PART_BOXES]++;
+  return best;
 }
 
 /* Does one round's work for a group. */
 static void choose_some(const sn__tile *tile, int64_t group) {
   const sn__op *op = tile->op;
   const sn__suppression_params *p = op->params;
+  const choice_plan *c = op->state;
   const sn__select_kernels *kernels = sn__select_kernels_for(op->isa);
   const int64_t classes = op->in[ORDER].shape.dims[1], boxes = op->in[ORDER].shape.dims[2];
-  const int64_t limit = op->out[SN__TALLY_CHOICES].shape.dims[2], *starts = tile->in[STARTS];
   const float *corners = (const float *)tile->in[BOXES] + group / classes * boxes * 4;
-  const int32_t *order = (const int32_t *)tile->in[ORDER] + group * boxes;
-  int64_t *chosen = (int64_t *)tile->out[SN__TALLY_CHOICES] + group * limit;
-  progress *saved = (progress *)tile->workspace + group;
-  int64_t tried = tile->stage ? saved->tried : 0;
-  sn__rectangles kept = kept_boxes(tile, group, tile->stage ? saved->kept : 0);
+  const candidates left = {.scores = (const float *)tile->in[SCORES] + group * boxes,
+                           .order = (const int32_t *)tile->in[ORDER] + group * boxes,
+                           .starts = (const int64_t *)tile->in[STARTS] + group * c->parts,
+                           .tried = (int64_t *)tile->workspace + group * c->parts,
+                           .parts = c->parts};
+  int64_t *chosen = (int64_t *)tile->out[SN__TALLY_CHOICES] + group * c->limit;
+  int64_t *kept_count = (int64_t *)tile->workspace + c->groups * c->parts + group;
+  if (tile->stage == 0) memset(left.tried, 0, (size_t)c->parts * sizeof *left.tried);
+  sn__rectangles kept = kept_boxes(tile, group, tile->stage ? *kept_count : 0);
 
-  const int64_t candidates = starts[group + 1] - starts[group];
-  for (int64_t pairs = 0; pairs < ROUND_PAIRS && tried < candidates && kept.count < limit; tried++) {
-    const sn__rectangle box = read_box(corners + 4 * (int64_t)order[tried], p->box_format);
-    pairs += kept.count + PAIRS_PER_CANDIDATE;
+  for (int64_t pairs = 0; pairs < ROUND_PAIRS && kept.count < c->limit;) {
+    const int64_t index = take_best(&left);
+    if (index < 0) break;
+    const sn__rectangle box = read_box(corners + 4 * index, p->box_format);
+    pairs += kept.count + PAIRS_PER_CANDIDATE + c->parts;
     if (kernels->overlaps(&kept, &box, p->iou_threshold)) continue;
-    chosen[kept.count] = order[tried];
+    chosen[kept.count] = index;
     keep(&kept, &box);
   }
-  *saved = (progress){.tried = tried, .kept = kept.count};
+  *kept_count = kept.count;
   sn__tally_set(tile, group, kept.count);
 }
 
 static void run_choose(const sn__tile *tile) {
-  const int64_t *rounds = tile->op->state;
-  if (tile->stage == *rounds)
+  const choice_plan *c = tile->op->state;
+  if (tile->stage == c->rounds)
     sn__tally_sum(tile);
   else
     for (int64_t group = tile->begin; group < tile->end; group++) choose_some(tile, group);
 }
 
 static bool plan_write(sn__op *op) {
-  int64_t total = *(const int64_t *)op->in[SN__TALLY_TOTAL].value,
-          groups = op->in[SN__TALLY_STARTS].count - 1;
+  const int64_t total = *(const int64_t *)op->in[SN__TALLY_TOTAL].value;
+  const int64_t groups = op->in[SN__TALLY_STARTS].count - 1;
   sn__op_stage(op, groups, 10 + 3 * (double)total / (double)sn__max(1, groups));
   return sn__op_output(op, 0, SN_I64, SN_SHAPE(total, 3));
 }
@@ -168,7 +214,7 @@ static const sn__op_class rank_class = {
 static const sn__op_class choose_class = {.name = "non_max_suppression.choose",
                                           .flags = SN__OP_WIDENS,
                                           .value_inputs = SN__BIT(STARTS),
-                                          .state_size = sizeof(int64_t), /* the rounds */
+                                          .state_size = sizeof(choice_plan),
                                           .plan = plan_choose,
                                           .run = run_choose};
 
@@ -199,11 +245,13 @@ static bool check(sn__op *op) {
 
 static bool expand(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, sn_tensor **outputs) {
   sn_tensor *ranks[SN__TALLY_RESULTS], *choices[SN__TALLY_RESULTS];
-  if (!check(op) || !sn__submit_many(scope, &rank_class, op->params, op->params_size, SN__INPUTS(inputs[1]),
-                                     ranks, SN__TALLY_RESULTS))
+  if (!check(op) || !sn__submit_many(scope, &rank_class, op->params, op->params_size,
+                                     SN__INPUTS(inputs[SCORES]), ranks, SN__TALLY_RESULTS))
     return false;
-  sn_tensor *in[CHOOSE_INPUTS] = {
-      [BOXES] = inputs[0], [ORDER] = ranks[SN__TALLY_CHOICES], [STARTS] = ranks[SN__TALLY_STARTS]};
+  sn_tensor *in[CHOOSE_INPUTS] = {[BOXES] = inputs[BOXES],
+                                  [SCORES] = inputs[SCORES],
+                                  [ORDER] = ranks[SN__TALLY_CHOICES],
+                                  [STARTS] = ranks[SN__TALLY_STARTS]};
   if (!sn__submit_many(scope, &choose_class, op->params, op->params_size, in, CHOOSE_INPUTS, choices,
                        SN__TALLY_RESULTS))
     return false;
@@ -220,7 +268,9 @@ sn_tensor *sn_non_max_suppression(sn_scope *scope, sn_tensor *boxes, sn_tensor *
   if (o.max_per_class < 0)
     return sn__scope_reject(scope, SN_ERROR_ARGUMENT,
                             "non_max_suppression: max_per_class is negative: %" PRId64, o.max_per_class);
-  sn__suppression_params params = {o.max_per_class ? o.max_per_class : INT64_MAX, iou_threshold,
-                                   score_threshold, o.box_format};
+  sn__suppression_params params = {.max_per_class = o.max_per_class ? o.max_per_class : INT64_MAX,
+                                   .iou_threshold = iou_threshold,
+                                   .score_threshold = score_threshold,
+                                   .box_format = o.box_format};
   return sn__submit(scope, &sn__non_max_suppression_class, &params, sizeof params, SN__INPUTS(boxes, scores));
 }

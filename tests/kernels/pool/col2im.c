@@ -50,6 +50,11 @@ TEST(col2im_cuts_long_rows_and_tall_images_into_pieces) {
                &(sn_window){.kernel = {64}, .strides = {16}, .dilations = {1}, .pads_begin = {5}});
 }
 
+TEST(col2im_adds_a_large_kernel_in_bands_of_taps) {
+  check_col2im(SN_F32, SN_SHAPE(3, 101, 112),
+               &(sn_window){.kernel = {3, 101, 111}, .strides = {1, 1, 1}, .dilations = {1, 1, 1}});
+}
+
 TEST(col2im_refuses_the_wrong_number_of_blocks) {
   sn_tensor *x = put(array_zeros(SN_F32, SN_SHAPE(1, 4, 5)));
   expect_error(sn_col2im(test_scope(), x, SN_SHAPE(3, 3), &(sn_window){.kernel = {2, 2}}), SN_ERROR_SHAPE,

@@ -121,6 +121,37 @@ TEST_EACH_ISA(large_windows_and_rows_of_several_pieces_match_the_reference) {
   }
 }
 
+TEST(a_window_of_many_taps_is_cut_by_channels_and_by_pixels) {
+  for (sn_layout layout = SN_NCHW; layout <= SN_NHWC; layout++) {
+    const example e = {
+        .x = array_random(SN_F32, SN_SHAPE(1, 37, 250, 253), -1, 1),
+        .window = {.kernel = {250, 250}},
+        .options = {.size = sizeof e.options, .input_layout = SN_NHWC, .output_layout = layout}};
+    array indices;
+    const array want = output(&e, reference_max_pool(e.x, e.window, e.options, &indices));
+    sn_tensor *x = input(&e), *got;
+    expect_equal(sn_max_pool(test_scope(), x, &e.window, &e.options), want);
+    expect_equal(sn_max_pool_with_indices(test_scope(), x, &e.window, &got, &e.options), want);
+    expect_equal(got, output(&e, indices));
+  }
+  const array x = array_random(SN_F32, SN_SHAPE(1, 20, 30, 33), -1, 1);
+  const sn_window window = {.kernel = {30, 30}};
+  expect_close(sn_lp_pool(test_scope(), put(x), &window, 3, NULL),
+               reference_lp_pool(x, window, 3, (sn_pool_options){0}), 1e-5, 0);
+}
+
+TEST(the_last_of_two_elements_with_one_index_is_unpooled) {
+  enum { PLACES = 100003, COUNT = 140000 };
+  const array x = array_ramp(SN_F32, SN_SHAPE(COUNT)), indices = array_zeros(SN_I32, x.shape);
+  const array want = array_zeros(SN_F32, SN_SHAPE(2, PLACES));
+  for (int64_t i = 0; i < COUNT; i++) {
+    const int64_t place = i % PLACES * 2;
+    indices.data[i] = (double)place;
+    want.data[place] = x.data[i];
+  }
+  expect_equal(sn_max_unpool(test_scope(), put(x), put(indices), want.shape), want);
+}
+
 TEST(a_high_power_does_not_overflow) {
   array x = ARRAY(SN_F32, SN_SHAPE(1, 1, 2), 0x1p100, -0x1p99);
   expect_close(sn_lp_pool(test_scope(), put(x), &(sn_window){.kernel = {2}}, 100, NULL),

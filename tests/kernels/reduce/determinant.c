@@ -22,12 +22,12 @@ static double fill_matrix(double *a, int64_t n) {
   return determinant;
 }
 
-TEST(determinant_matches_in_one_stage_and_in_many) {
-  static const int64_t sides[] = {0, 1, 2, 3, 10, 101};
+TEST(determinant_matches_in_one_stage_in_many_and_in_bands) {
+  static const int64_t sides[] = {0, 1, 2, 3, 10, 101, 550};
   for (size_t i = 0; i < COUNT_OF(sides); i++) {
     int64_t n = sides[i];
-    array x = array_zeros(SN_F64, SN_SHAPE(3, n, n)), want = array_zeros(SN_F64, SN_SHAPE(3));
-    for (int k = 0; k < 3; k++) want.data[k] = fill_matrix(x.data + k * n * n, n);
+    array x = array_zeros(SN_F64, SN_SHAPE(2, n, n)), want = array_zeros(SN_F64, SN_SHAPE(2));
+    for (int k = 0; k < 2; k++) want.data[k] = fill_matrix(x.data + k * n * n, n);
     expect_close(sn_determinant(test_scope(), put(x)), want, 1e-10, 0);
   }
 }

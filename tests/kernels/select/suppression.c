@@ -60,6 +60,17 @@ TEST(non_max_suppression_resumes_over_many_rounds) {
   expect_equal(sn_non_max_suppression(test_scope(), put(boxes), put(scores), 0.5F, 0, NULL), want);
 }
 
+TEST(a_class_of_many_boxes_is_ranked_in_parts) {
+  enum { BOXES = 40000, EVERY = 97 };
+  const array boxes = random_boxes(SN_F32, 1, BOXES, SN_BOX_CORNERS);
+  const array few = random_scores(SN_F32, SN_SHAPE(2 * BOXES / EVERY)),
+              scores = array_zeros(SN_F32, SN_SHAPE(1, 2, BOXES));
+  for (int64_t i = 0; i < few.count; i++) scores.data[i * EVERY] = few.data[i];
+  const sn_non_max_suppression_options o = {.size = sizeof o};
+  expect_equal(sn_non_max_suppression(test_scope(), put(boxes), put(scores), 0.5F, 0, &o),
+               naive_non_max_suppression(boxes, scores, 0.5F, 0, &o));
+}
+
 TEST_EACH_ISA(a_box_with_a_nan_overlaps_nothing) {
   array boxes = ARRAY(SN_F32, SN_SHAPE(1, 4, 4), NAN, 0, 2, 2, 0, 0, 2, 2, 0, 0, 2, NAN, 0, 0, 2, 2);
   sn_tensor *scores = put(ARRAY(SN_F32, SN_SHAPE(1, 1, 4), 4, 3, 2, 1));
