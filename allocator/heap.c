@@ -1,4 +1,5 @@
 #include "allocator/heap.h"
+#include "allocator/poison.h"
 
 #include <malloc.h>
 #include <stdlib.h>
@@ -33,7 +34,8 @@ static void default_release(void *block, size_t bytes, size_t alignment, void *u
   free(block);
 }
 
-const sn_allocator sn__default_allocator = {sizeof(sn_allocator), default_allocate, default_release};
+const sn_allocator sn__default_allocator = {
+    .size = sizeof(sn_allocator), .allocate = default_allocate, .release = default_release};
 
 bool sn__heap_init(sn__heap *heap, const sn_allocator *hooks) {
   heap->hooks = *hooks;
@@ -107,7 +109,8 @@ static record *take_cached(sn__shelf *shelf, int index) {
   } else {
     taken = shelf->spare[index];
     if (!taken) taken = atomic_exchange_explicit(top, NULL, memory_order_acquire);
-    next = shelf->spare[index] = taken ? taken->next : NULL;
+    next = taken ? taken->next : NULL;
+    shelf->spare[index] = next;
   }
   sn__unlock(&shelf->lock);
   /* Another core freed the next record, so fetch it while this one is filled in. */

@@ -66,28 +66,4 @@ void sn__free(void *payload);
 /* Makes room for one more item in an array that holds `count`, by doubling. On failure it is unchanged. */
 bool sn__grow(sn__heap *heap, void *array_pointer, size_t count, size_t item_size);
 
-/* Reference counts. Releasing returns true for the last reference. */
-static inline void sn__retain(_Atomic int *references) {
-  atomic_fetch_add_explicit(references, 1, memory_order_relaxed);
-}
-
-static inline bool sn__release(_Atomic int *references) {
-  return atomic_fetch_sub_explicit(references, 1, memory_order_acq_rel) == 1;
-}
-
-/* Caches hide misuse from AddressSanitizer unless they tell it what is off limits. */
-#if defined(__has_feature) && !defined(__SANITIZE_ADDRESS__)
-#if __has_feature(address_sanitizer)
-#define __SANITIZE_ADDRESS__ 1
-#endif
-#endif
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#define SN__POISON(start, bytes) __asan_poison_memory_region(start, bytes)
-#define SN__UNPOISON(start, bytes) __asan_unpoison_memory_region(start, bytes)
-#else
-#define SN__POISON(start, bytes) ((void)(start), (void)(bytes))
-#define SN__UNPOISON(start, bytes) ((void)(start), (void)(bytes))
-#endif
-
 #endif

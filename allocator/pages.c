@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* Blocks are whole grains. A grain is a quarter of the smallest block, which bounds the waste, and its tag
+ * takes under 2% more. */
 enum { HUGE_PAGE = 2 << 20, GRAIN = 2048, GRAINS_PER_PAGE = HUGE_PAGE / GRAIN };
 
 /* A larger weight has a mapping of its own, so that all of it goes back to the system. */
@@ -57,8 +59,9 @@ static char *map_aligned(size_t bytes) {
 /* Holes */
 
 static int bin_of(size_t grains) {
-  const int shift = grains < 8 ? 0 : 61 - __builtin_clzll(grains);
-  const int bin = 4 * shift + (int)(grains >> shift);
+  enum { STEP_BITS = 2, BINS_PER_DOUBLING = 1 << STEP_BITS };
+  const int shift = grains < BINS_PER_DOUBLING ? 0 : 63 - __builtin_clzll(grains) - STEP_BITS;
+  const int bin = BINS_PER_DOUBLING * shift + (int)(grains >> shift);
   return bin < SN__HOLE_BINS ? bin : SN__HOLE_BINS - 1;
 }
 
@@ -159,7 +162,8 @@ static tag *map_region(sn__pages *pages, size_t bytes) {
 /* The idle pages have just proved to be of no use, as when sizes keep growing. */
 static tag *add_region(sn__pages *pages, size_t bytes) {
   size_t ample = REGION_GROWTH * (pages->mapped_bytes > bytes ? pages->mapped_bytes : bytes);
-  ample = ample < SMALLEST_REGION ? SMALLEST_REGION : ample < LARGEST_REGION ? ample : LARGEST_REGION;
+  if (ample < SMALLEST_REGION) ample = SMALLEST_REGION;
+  if (ample > LARGEST_REGION) ample = LARGEST_REGION;
   trim_regions(pages);
   tag *hole = ample > bytes ? map_region(pages, ample) : NULL;
   return hole ? hole : map_region(pages, bytes);

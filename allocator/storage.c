@@ -1,4 +1,5 @@
 #include "allocator/storage.h"
+#include "allocator/poison.h"
 
 /* The start of a cached block, and the header of a scratch block. */
 typedef struct sn__block {
@@ -6,7 +7,8 @@ typedef struct sn__block {
   size_t bytes;
 } block;
 
-enum { FINE_CLASSES = 4, LARGEST_FINE = FINE_CLASSES * SN__CACHE_LINE };
+/* Each doubling has four classes, so rounding up wastes under a fifth. No step is less than a cache line. */
+enum { STEP_BITS = 2, STEPS_PER_DOUBLING = 1 << STEP_BITS, LEAST_SHIFT = 6 };
 
 /* A larger block is in no core's cache, so the pages serve it as well, and do not round it up. */
 enum { LARGEST_CLASSED_ON_PAGES = 1 << 20 };
@@ -18,10 +20,11 @@ enum { ALWAYS_CACHED_BYTES = 16 << 20 };
 /* Returns the class, and rounds `bytes` up to its size. */
 static int classify(size_t *bytes) {
   size_t last = *bytes ? *bytes - 1 : 0;
-  int shift = last < LARGEST_FINE ? 6 : 61 - __builtin_clzll(last);
+  const bool is_small = last < STEPS_PER_DOUBLING << LEAST_SHIFT;
+  int shift = is_small ? LEAST_SHIFT : 63 - __builtin_clzll(last) - STEP_BITS;
   size_t step = last >> shift;
   *bytes = (step + 1) << shift;
-  return (shift - 6) * FINE_CLASSES + (int)step;
+  return (shift - LEAST_SHIFT) * STEPS_PER_DOUBLING + (int)step;
 }
 
 static bool has_class(const sn__storage *storage, size_t bytes, bool lasting) {
@@ -62,8 +65,9 @@ static void set_live(sn__storage *storage, size_t bytes) {
 sn__usage sn__storage_usage(sn__storage *storage) {
   sn__lock(&storage->lock);
   note_peak(storage);
-  const sn__usage usage = {in_use(storage), storage->peak,
-                           storage->cached + storage->scratch_bytes + idle(storage)};
+  const sn__usage usage = {.live = in_use(storage),
+                           .peak = storage->peak,
+                           .cached = storage->cached + storage->scratch_bytes + idle(storage)};
   sn__unlock(&storage->lock);
   return usage;
 }
@@ -136,11 +140,13 @@ static void *try_system(sn__storage *storage, size_t bytes, sn__lifetime lifetim
   return taken;
 }
 
-/* What is cheapest to lose goes first. Returns false when nothing more can. */
+/* What is cheapest to lose goes first: the cache, and then what models can make again. Returns false when
+ * nothing more can. */
 static bool make_room(sn__storage *storage, int attempt) {
+  if (attempt > 1) return false;
   if (attempt == 1 && storage->evict) storage->evict(storage);
-  if (attempt <= 1) sn__storage_trim(storage);
-  return attempt <= 1;
+  sn__storage_trim(storage);
+  return true;
 }
 
 static void *take_from_system(sn__storage *storage, size_t bytes, sn__lifetime lifetime, bool as_scratch) {
@@ -217,7 +223,7 @@ void sn__storage_give(sn__storage *storage, void *given, size_t bytes, bool last
   sn__lock(&storage->lock);
   set_live(storage, live(storage) - bytes);
   if (is_cached) {
-    *(block *)given = (block){storage->cache[sn__this_shelf][index], bytes};
+    *(block *)given = (block){.next = storage->cache[sn__this_shelf][index], .bytes = bytes};
     storage->cache[sn__this_shelf][index] = given;
     storage->cached += bytes;
   }

@@ -30,7 +30,8 @@ static inline void sn__prefetch_to_write(const void *start, size_t bytes) {
 /* Sleeping would cost a hundred times more than the wait, so this retries first. The pauses between tries
  * double, which lets a busy holder keep the lock, and the lines that it guards, in its own cache. */
 static inline void sn__lock(uv_mutex_t *mutex) {
-  for (int pauses = 4; pauses <= 1024; pauses *= 2) {
+  enum { FIRST_PAUSES = 4, LAST_PAUSES = 1024 }; /* some tens of microseconds in all */
+  for (int pauses = FIRST_PAUSES; pauses <= LAST_PAUSES; pauses *= 2) {
     if (uv_mutex_trylock(mutex) == 0) return;
     for (int i = 0; i < pauses; i++) sn__relax();
   }

@@ -1,1 +1,1 @@
-sources += files('whole_file.c')
+sources += files('options.c', 'status.c', 'whole_file.c')

@@ -16,7 +16,7 @@ sn__buffer *sn__buffer_new(sn_runtime *runtime, size_t bytes) {
 
 static void describe_free(const sn__job *job, sn__slice *slice) {
   slice->category = "free";
-  strcpy(slice->name, "free"); /* NOLINT(clang-analyzer-security.insecureAPI.strcpy): it fits */
+  sn__copy_name(slice->name, sizeof slice->name, "free");
   snprintf(slice->shapes, sizeof slice->shapes, "%zu bytes", SN__CONTAINER(job, sn__buffer, free_job)->bytes);
 }
 
@@ -44,8 +44,11 @@ void sn__buffer_release(sn__buffer *buffer) {
   static const sn__job_type type = {.describe = describe_free, .retire = free_buffer};
   if (!buffer || !sn__release(&buffer->references)) return;
   sn__pool *pool = &buffer->runtime->pool;
-  buffer->free_access = (sn__access){&buffer->order, SN__TRAILS | SN__DESTROYS};
-  buffer->free_job = (sn__job){&type, &pool->own, .accesses = &buffer->free_access, .access_count = 1,
+  buffer->free_access = (sn__access){.resource = &buffer->order, .mode = SN__TRAILS | SN__DESTROYS};
+  buffer->free_job = (sn__job){.type = &type,
+                               .group = &pool->own,
+                               .accesses = &buffer->free_access,
+                               .access_count = 1,
                                .flags = buffer->release ? SN__JOB_RETIRES_HOST : 0};
   /* Another thread may run the free job, which has this one's reference, while this one retires others. */
   sn__pool_retain(pool);
@@ -105,5 +108,6 @@ sn__attachment *sn__buffer_attachment(sn__buffer *buffer, const void *key, size_
   if (!added) return NULL;
   *added = (sn__attachment){.next = buffer->attachments, .key_size = key_size};
   memcpy(added->key, key, key_size);
-  return buffer->attachments = added;
+  buffer->attachments = added;
+  return added;
 }

@@ -65,7 +65,8 @@ bool sn__buffer_is_settled(sn__buffer *buffer);
 /* Why the buffer may not be written, or NULL. */
 static inline const char *sn__buffer_refuses_writes(const sn__buffer *buffer) {
   if (buffer->is_recorded) return "belongs to a recording";
-  return buffer->constant ? "is constant" : buffer->read_only ? "wraps read-only memory" : NULL;
+  if (buffer->constant) return "is constant";
+  return buffer->read_only ? "wraps read-only memory" : NULL;
 }
 
 /* The attachment with this key. A new one has no value yet. NULL without memory. Needs the attachment lock.

@@ -14,7 +14,7 @@ typedef struct host_job {
   sn_job_fn run;
   void (*cleanup)(void *user);
   void *user;
-  char name[32];
+  char name[SN__LABEL_BYTES];
   sn__access accesses[]; /* and then as many tensors */
 } host_job;
 
@@ -54,7 +54,7 @@ static void run_tile(sn__job *job, sn__turn *turn) {
   view.self = self;
   view.turn = turn;
   view.nursery.base = NULL;
-  const uint64_t float_mode = sn__swap_float_mode(SN__JOB_FLOAT_MODE);
+  const uint64_t float_mode = sn__swap_float_mode(SN__FLUSHING_FLOAT_MODE);
   self->run(&view, (size_t)turn->tile, self->user);
   sn__swap_float_mode(float_mode);
   if (view.nursery.base) sn__failure_keep_first(&turn->failure, sn__scope_close(&view.nursery));
@@ -122,7 +122,7 @@ sn_status sn_job_submit(sn_scope *scope, sn_job_fn run, void *user, const sn_use
   self->job = (sn__job){.type = &type,
                         .accesses = self->accesses,
                         .access_count = (int)use_count,
-                        .tiles = {settings.tiles ? (uint32_t)settings.tiles : 1, 1},
+                        .tiles = {.count = settings.tiles ? (uint32_t)settings.tiles : 1, .most = 1},
                         .flags = flags_for(&settings)};
   self->runtime = base->runtime;
   self->run = run;

@@ -2,6 +2,8 @@
 #include "memory/tensor.h"
 #include "scheduler/order.h"
 
+#include <stdio.h>
+
 struct sn_pin {
   sn__job job;
   sn__access access;
@@ -10,7 +12,8 @@ struct sn_pin {
   _Atomic int references; /* the host's and the job's */
   sn__pool *pool;
   sn_tensor *tensor;
-  /* For a pin that is granted by callback. */
+  char label[SN__LABEL_BYTES]; /* guarded by the pool's lock */
+                               /* For a pin that is granted by callback. */
   sn_pin_fn callback;
   void *user;
   sn__job delivery;
@@ -48,7 +51,8 @@ static void pin_abandoned(sn__job *job) {
 static void describe_pin(const sn__job *job, sn__slice *slice) {
   const sn_pin *pin = SN__CONTAINER(job, sn_pin, job);
   sn__copy_name(slice->name, sizeof slice->name, "pin");
-  sn__copy_name(slice->node, sizeof slice->node, pin->access.mode & SN__WRITES ? "write" : "read");
+  snprintf(slice->node, sizeof slice->node, "%s%s%s", pin->access.mode & SN__WRITES ? "write" : "read",
+           pin->label[0] ? " " : "", pin->label);
 }
 
 static void pin_retire(sn__job *job) {
@@ -120,9 +124,12 @@ static sn_pin *pin_new(sn_tensor *tensor, sn_access access, sn_error *error) {
     return NULL;
   }
   *pin = (sn_pin){
-      .job = {&type, &pool->own, .accesses = &pin->access, .access_count = 1,
+      .job = {.type = &type,
+              .group = &pool->own,
+              .accesses = &pin->access,
+              .access_count = 1,
               .flags = SN__JOB_HELD | SN__JOB_KEEPS_FAILURE},
-      .granted = {SN_PENDING},
+      .granted = {.status = SN_PENDING},
       .references = 2,
       .pool = pool,
       .tensor = sn_tensor_retain(tensor),
@@ -172,6 +179,13 @@ sn_status sn_tensor_pin_async(sn_tensor *tensor, sn_access access, sn_pin_fn gra
 
 void *sn_pin_data(const sn_pin *pin) {
   return pin ? sn__tensor_data(pin->tensor) : NULL;
+}
+
+void sn_pin_set_label(sn_pin *pin, const char *label) {
+  if (!pin) return;
+  sn__pool_lock(pin->pool);
+  sn__copy_name(pin->label, sizeof pin->label, label);
+  sn__pool_unlock(pin->pool);
 }
 
 void sn_pin_release(sn_pin *pin) {

@@ -1,4 +1,5 @@
-/* The runtime: a pool and its storage. It lives until it is destroyed and its last handle is released. */
+/* What a runtime holds: a pool and its storage. runtime/runtime.c creates it, and it lives until it is
+ * destroyed and its last handle is released. */
 #ifndef SN_MEMORY_RUNTIME_H
 #define SN_MEMORY_RUNTIME_H
 
@@ -30,14 +31,20 @@ struct sn_runtime {
   sn_gemm gemm;
 };
 
-/* The half of sn_runtime_create that knows no kernels. `options` are this version's. */
-sn_runtime *sn__runtime_create(sn_runtime_options options, sn_error *error);
+/* limit.c */
 
 void sn__runtime_add_evictor(sn_runtime *runtime, sn__evictor *evictor);
 void sn__runtime_remove_evictor(sn_runtime *runtime, sn__evictor *evictor);
 
+/* The storage's `evict` hook, which calls each evictor. */
+void sn__runtime_evict(sn__storage *storage);
+
 /* Says why a block could not be had. */
 sn__failure *sn__storage_failure(sn__storage *storage, size_t bytes);
+
+static inline sn_status sn__no_runtime(sn_error *error) {
+  return sn__error(error, SN_ERROR_ARGUMENT, "the runtime is NULL");
+}
 
 static inline sn__heap *sn__runtime_heap(sn_runtime *runtime) {
   return &runtime->pool.heap;

@@ -27,17 +27,12 @@ void sn__scope_open_nursery(sn_scope *scope, sn_runtime *runtime, sn__job *paren
   sn__pool_unlock(&runtime->pool);
 }
 
-void sn__scope_drop_tensors(sn_scope *scope) {
+sn__failure *sn__scope_close(sn_scope *scope) {
   for (size_t i = 0; i < scope->tensor_count; i++) {
     sn__buffer *buffer = scope->tensors[i]->buffer;
     if (scope->is_for_host && buffer->nursery == scope) buffer->nursery = NULL;
     sn_tensor_release(scope->tensors[i]);
   }
-  scope->tensor_count = 0;
-}
-
-sn__failure *sn__scope_close(sn_scope *scope) {
-  sn__scope_drop_tensors(scope);
   sn__free(scope->tensors);
   for (sn_scope *stand_in = scope->next_stand_in, *next; stand_in; stand_in = next) {
     next = stand_in->next_stand_in;
@@ -59,8 +54,8 @@ static sn__failure *read_options(sn__heap *heap, sn_scope_options *settings,
 }
 
 sn_scope *sn_scope_begin(sn_runtime *runtime, const sn_scope_options *options) {
-  static sn__failure queue_full = {0, SN_ERROR_WOULD_BLOCK,
-                                   "the runtime's queue is full: max_scopes are unfinished"};
+  static sn__failure queue_full = {.code = SN_ERROR_WOULD_BLOCK,
+                                   .message = "the runtime's queue is full: max_scopes are unfinished"};
   sn_scope *scope = runtime ? sn__alloc(sn__runtime_heap(runtime), sizeof *scope) : NULL;
   if (!scope) return NULL;
   sn_scope_options settings;
@@ -123,7 +118,8 @@ sn_scope *sn_into(sn_scope *scope, sn_tensor *destination) {
   stand_in->base = base;
   stand_in->into = sn_tensor_retain(destination);
   stand_in->next_stand_in = base->next_stand_in;
-  return base->next_stand_in = stand_in;
+  base->next_stand_in = stand_in;
+  return stand_in;
 }
 
 sn_tensor *sn__scope_fail(sn_scope *scope, sn__failure *failure) {
@@ -140,7 +136,8 @@ sn_tensor *sn__scope_adopt(sn_scope *scope, sn_tensor *tensor) {
   /* Only a new buffer has no other reference: a view's base, or a destination, is still held. */
   if (scope->is_for_host && tensor->references == 1 && tensor->buffer->references == 1)
     tensor->buffer->nursery = scope;
-  return scope->tensors[scope->tensor_count++] = tensor;
+  scope->tensors[scope->tensor_count++] = tensor;
+  return tensor;
 }
 
 /* A child that reached past its parent would come after jobs that were submitted later. */

@@ -46,8 +46,6 @@ void sn__scope_open(sn_scope *scope, sn_runtime *runtime);
  * `lent_orders` to sn__free when it retires. Without memory, it has already failed. */
 void sn__scope_open_nursery(sn_scope *scope, sn_runtime *runtime, sn__job *parent);
 
-void sn__scope_drop_tensors(sn_scope *scope);
-
 /* Drops the tensors of either, and returns its failure, if any, for the caller to release. */
 sn__failure *sn__scope_close(sn_scope *scope);
 

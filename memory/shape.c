@@ -30,7 +30,8 @@ int64_t sn_shape_count(sn_shape shape) {
     empty |= shape.dims[axis] == 0;
     product = sn__size_mul(product, sn__max(shape.dims[axis], 1));
   }
-  return product > SN__MAX_ELEMENTS ? -1 : empty ? 0 : product;
+  if (product > SN__MAX_ELEMENTS) return -1;
+  return empty ? 0 : product;
 }
 
 bool sn__shape_equal(const sn_shape *a, const sn_shape *b) {
@@ -70,7 +71,7 @@ sn__text sn__shape_text(const sn_shape *shape) {
 sn_status sn__shape_fault(const sn_shape *shape, const char **why) {
   *why = "which is past the limit of 8 axes";
   if (shape->rank > SN_MAX_RANK) return SN_ERROR_LIMIT;
-  *why = "which is not a valid shape";
+  *why = shape->rank == -1 ? SN__WHY_NO_RANK : "which is not a valid shape";
   if (shape->rank < 0) return SN_ERROR_SHAPE;
   for (int axis = 0; axis < shape->rank; axis++)
     if (shape->dims[axis] < 0) return SN_ERROR_SHAPE;

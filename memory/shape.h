@@ -77,6 +77,9 @@ static inline int64_t sn__size_add(int64_t a, int64_t b) {
 
 bool sn__shape_equal(const sn_shape *a, const sn_shape *b);
 
+/* A clause for a message about a rank of -1, which a caller gets by passing on a shape that is not known. */
+#define SN__WHY_NO_RANK "which is what sn_tensor_shape gives for a pending tensor, or a recorded one"
+
 /* SN_OK for a valid shape. Otherwise `why` is a clause that can follow the shape in a message. */
 sn_status sn__shape_fault(const sn_shape *shape, const char **why);
 

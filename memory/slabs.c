@@ -1,4 +1,5 @@
 #include "memory/slabs.h"
+#include "base/references.h"
 
 #include <string.h>
 
@@ -8,12 +9,13 @@ typedef struct sn__slab_storage {
   sn__storage *from;
 } slab_storage;
 
-/* Growing by half copies each element twice on average, and wastes at most a third. The fixed part spares a
- * short cache its first few copies. */
-enum { LEAST_ROOM = 8192 };
+/* Growing by half copies each element twice on average, and wastes at most a third. Some extra room spares a
+ * short cache its first few copies: so many times its length, up to so many bytes. */
+enum { EXTRA_LENGTHS = 16, MOST_EXTRA_BYTES = 8192 };
 
 static size_t stride_for(size_t length) {
-  const size_t room = length / 2 + (length < LEAST_ROOM / 16 ? 16 * length : LEAST_ROOM);
+  const size_t extra = length < MOST_EXTRA_BYTES / EXTRA_LENGTHS ? EXTRA_LENGTHS * length : MOST_EXTRA_BYTES;
+  const size_t room = length / 2 + extra;
   return (length + room) / SN__CACHE_LINE * SN__CACHE_LINE + SN__CACHE_LINE;
 }
 
@@ -26,7 +28,12 @@ bool sn__slabs_create(sn__slabs *slabs, sn__storage *from, size_t count, size_t 
     return false;
   }
   *storage = (slab_storage){.references = 1, .filled = length, .from = from};
-  *slabs = (sn__slabs){storage, data, count, stride, length, .claimed_from = length};
+  *slabs = (sn__slabs){.storage = storage,
+                       .data = data,
+                       .count = count,
+                       .stride = stride,
+                       .length = length,
+                       .claimed_from = length};
   return true;
 }
 

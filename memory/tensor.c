@@ -26,7 +26,9 @@ sn_tensor *sn__tensor_symbol(sn_runtime *runtime, sn_dtype dtype, const sn_shape
 
 sn_tensor *sn__tensor_new(sn_runtime *runtime, sn_dtype dtype, const sn_shape *shape) {
   sn_tensor *tensor = sn__tensor_symbol(runtime, dtype, shape);
-  if (!tensor || (tensor->buffer = sn__buffer_new(runtime, sn__tensor_bytes(tensor)))) return tensor;
+  if (!tensor) return NULL;
+  tensor->buffer = sn__buffer_new(runtime, sn__tensor_bytes(tensor));
+  if (tensor->buffer) return tensor;
   sn__free(tensor);
   return NULL;
 }
@@ -46,7 +48,8 @@ void sn__tensor_resolve(sn_tensor *tensor, sn_dtype dtype, const sn_shape *shape
   atomic_store_explicit(&tensor->known, true, memory_order_release);
 }
 
-sn__failure *sn__tensor_check(sn_runtime *runtime, sn_dtype dtype, const sn_shape *shape) {
+/* Why a type and shape make no tensor, or NULL. */
+static sn__failure *check_form(sn_runtime *runtime, sn_dtype dtype, const sn_shape *shape) {
   sn__heap *heap = sn__runtime_heap(runtime);
   const char *why;
   if (!sn_dtype_size(dtype))
@@ -58,18 +61,19 @@ sn__failure *sn__tensor_check(sn_runtime *runtime, sn_dtype dtype, const sn_shap
 
 sn_tensor *sn__tensor_bound(sn_runtime *runtime, sn_dtype dtype, const sn_shape *shape, bool constant,
                             sn__failure **failure) {
-  if ((*failure = sn__tensor_check(runtime, dtype, shape))) return NULL;
+  *failure = check_form(runtime, dtype, shape);
+  if (*failure) return NULL;
   sn_tensor *tensor = sn__tensor_new(runtime, dtype, shape);
   if (!tensor) {
     *failure = &sn__out_of_memory;
     return NULL;
   }
   sn__buffer *buffer = tensor->buffer;
-
   buffer->lasting = constant && buffer->bytes > SN__SMALLEST_LASTING;
   atomic_init(&buffer->constant, constant);
   atomic_init(&buffer->settled, constant);
-  if (!(*failure = sn__buffer_bind(buffer, false))) return tensor;
+  *failure = sn__buffer_bind(buffer, false);
+  if (!*failure) return tensor;
   sn_tensor_release(tensor);
   return NULL;
 }
@@ -81,7 +85,7 @@ static sn_tensor *refuse(sn__failure *failure, sn_error *error) {
 }
 
 static bool check_runtime(const sn_runtime *runtime, sn_error *error) {
-  if (!runtime) sn__error(error, SN_ERROR_ARGUMENT, "the runtime is NULL");
+  if (!runtime) sn__no_runtime(error);
   return runtime != NULL;
 }
 
@@ -111,7 +115,7 @@ sn_tensor *sn_tensor_wrap(sn_runtime *runtime, sn_dtype dtype, sn_shape shape, v
   sn_tensor_options settings;
   if (!check_runtime(runtime, error) || !sn__read_options(&settings, sizeof settings, options, error))
     return NULL;
-  sn__failure *failure = sn__tensor_check(runtime, dtype, &shape);
+  sn__failure *failure = check_form(runtime, dtype, &shape);
   if (failure) return refuse(failure, error);
   if (!data || (uintptr_t)data % sn_dtype_size(dtype) != 0) {
     sn__error(error, SN_ERROR_ARGUMENT, "the memory to wrap is NULL, or not aligned for %s",
@@ -135,8 +139,13 @@ sn_tensor *sn_tensor_view(sn_tensor *tensor, int64_t offset, sn_shape shape, sn_
     sn__error(error, SN_ERROR_ARGUMENT, "cannot view a tensor that is NULL, or whose shape is pending");
     return NULL;
   }
-  int64_t count = sn_shape_count(shape);
-  if (count < 0 || offset < 0 || offset > tensor->count - count) {
+  const char *why;
+  if (sn__shape_fault(&shape, &why) != SN_OK) {
+    sn__error(error, SN_ERROR_SHAPE, "the view would be %s, %s", sn__shape_text(&shape).text, why);
+    return NULL;
+  }
+  const int64_t count = sn_shape_count(shape);
+  if (offset < 0 || offset > tensor->count - count) {
     sn__error(error, SN_ERROR_SHAPE, "a view of %s from element %" PRId64 " does not fit in %s",
               sn__shape_text(&shape).text, offset, sn__shape_text(&tensor->shape).text);
     return NULL;

@@ -49,9 +49,6 @@ sn_tensor *sn__tensor_bound(sn_runtime *runtime, sn_dtype dtype, const sn_shape 
 /* Reads the options of a tensor that will have storage of its own. */
 bool sn__read_owned_options(sn_tensor_options *settings, const sn_tensor_options *options, sn_error *error);
 
-/* Why a type and shape make no tensor, or NULL. */
-sn__failure *sn__tensor_check(sn_runtime *runtime, sn_dtype dtype, const sn_shape *shape);
-
 /* Gives a pending tensor its type and shape. Only its writer may call this. */
 void sn__tensor_resolve(sn_tensor *tensor, sn_dtype dtype, const sn_shape *shape);
 
@@ -79,9 +76,7 @@ const void *sn__constant_data(sn_tensor *tensor);
 
 /* Fills in the scheduler's access for a use of the tensor. */
 static inline void sn__tensor_access(sn__access *to, const sn_tensor *tensor, sn_access access) {
-  unsigned char mode = access == SN_READ    ? SN__READS
-                       : access == SN_WRITE ? SN__WRITES
-                                            : SN__READS | SN__WRITES;
+  unsigned char mode = (access & SN_READ ? SN__READS : 0) | (access & SN_WRITE ? SN__WRITES : 0);
   if (access == SN_WRITE && (tensor->born_pending || sn__tensor_bytes(tensor) == tensor->buffer->bytes))
     mode |= SN__COVERS;
   to->resource = &tensor->buffer->order;

@@ -7,11 +7,11 @@
 /* A part has one program for each combination of ranks and branches, which is seldom more than two. */
 enum { MOST_PROGRAMS = 8 };
 
-/* Weights are made this much at a time, and then their originals can go. More would raise the peak of memory,
- * and less would leave threads idle between batches. */
-enum { BATCH_BYTES = 8 << 20 };
+/* Weights are made in waves of this much, after which their originals can go. More would raise the peak of
+ * memory, and less would leave threads idle between waves. */
+enum { WAVE_BYTES = 8 << 20 };
 
-/* A sweep reads every weight's record, so it waits for a batch or for this many bindings. */
+/* A sweep reads every weight's record, so it waits for a wave or for this many bindings. */
 enum { BINDINGS_PER_SWEEP = 32 };
 
 typedef enum stage { CHOOSING, REPLAYING, REWRITING, MAKING, BOUND } stage;
@@ -27,7 +27,7 @@ struct sn__binder {
   sn__pass_cursor passes;
   sn__binding *binding;
   size_t next_step;    /* whose weights to make */
-  size_t first_handle; /* of the binding's, the first that the last batch made */
+  size_t first_handle; /* of the binding's, the first that the last wave made */
 };
 
 void sn__binding_release(sn__binding *binding) {
@@ -82,8 +82,11 @@ static void compile(sn__binder *self, sn_scope *scope, sn_tensor *const *inputs,
   sn__part *part = self->part;
   sn__compiled result;
   if (!part->compiler) part->compiler = sn__compiler_new(part, inputs, self->serial);
-  if (!part->compiler) sn__scope_lacks_memory(scope);
-  if (!part->compiler || !sn__compiler_advance(part->compiler, budget, &result)) return;
+  if (!part->compiler) {
+    sn__scope_lacks_memory(scope);
+    return;
+  }
+  if (!sn__compiler_advance(part->compiler, budget, &result)) return;
   sn__compiler_free(part->compiler);
   part->compiler = NULL;
   if (result.program)
@@ -147,7 +150,8 @@ static void list_binding(sn__binder *self, sn_scope *scope, sn_tensor *const *in
   binding->input_count = count;
   for (int i = 0; i < count; i++) {
     sn_tensor *value = self->replay.inputs[i]->buffer ? self->replay.inputs[i] : NULL;
-    binding->inputs[i] = (sn__input_key){inputs[i]->dtype, inputs[i]->shape, sn_tensor_retain(value)};
+    binding->inputs[i] = (sn__input_key){
+        .dtype = inputs[i]->dtype, .shape = inputs[i]->shape, .value = sn_tensor_retain(value)};
   }
   sn__steps_list(&binding->steps, graph, self->replay.inputs, count);
   for (size_t i = 0; i < graph->scope.tensor_count && !scope->failure; i++) {
@@ -193,11 +197,12 @@ static bool make_use(sn__binder *self, sn__maker *maker, sn__use *use, sn__op *o
 }
 
 /* Says whether all of the steps' weights are made, or have their jobs. */
-static bool make_batch(sn__binder *self, sn__maker *maker, int *budget) {
+static bool make_wave(sn__binder *self, sn__maker *maker, int *budget) {
   sn__steps *steps = &self->binding->steps;
   for (; self->next_step < steps->count; self->next_step++) {
     const sn__step *step = &steps->items[self->next_step];
-    if (maker->bytes >= BATCH_BYTES || --*budget < 0) return false;
+    if (maker->bytes >= WAVE_BYTES || *budget <= 0) return false;
+    *budget -= 1;
     for (int i = 0; i < step->op->input_count; i++)
       if (!make_use(self, maker, &step->in[i], step->op->planned ? step->op : NULL, i)) return false;
   }
@@ -219,12 +224,12 @@ static void wait_for(sn_scope *scope, const sn_tensor *data) {
     return;
   }
   *job = (sn__job){.type = &type, .accesses = (sn__access *)(void *)(job + 1), .access_count = 1};
-  job->accesses[0] = (sn__access){&data->buffer->order, SN__TRAILS};
+  job->accesses[0] = (sn__access){.resource = &data->buffer->order, .mode = SN__TRAILS};
   sn__scope_submit(scope, job);
 }
 
-/* The last batch's jobs are done, or the scope would have failed. */
-static void settle_batch(sn__binder *self) {
+/* The last wave's jobs are done, or the scope would have failed. */
+static void settle_wave(sn__binder *self) {
   sn_model *model = self->part->model;
   for (; self->first_handle < self->binding->handle_count; self->first_handle++) {
     sn__weight *weight = sn__weight_of(self->binding->handles[self->first_handle]);
@@ -237,10 +242,10 @@ static void settle_batch(sn__binder *self) {
 
 static void make(sn__binder *self, sn_scope *scope, int *budget) {
   sn_model *model = self->part->model;
-  if (self->next_step > 0) settle_batch(self);
-  sn__maker maker = {.scope = scope, .batch = ++model->weights.batches};
+  if (self->next_step > 0) settle_wave(self);
+  sn__maker maker = {.scope = scope, .wave = ++model->weights.waves};
   sn__pool *outer = sn__batch_begin(&model->runtime->pool);
-  const bool has_all = make_batch(self, &maker, budget);
+  const bool has_all = make_wave(self, &maker, budget);
   if (maker.awaited) wait_for(scope, maker.awaited);
   sn__batch_end(outer);
   if (!has_all || maker.has_jobs) {
@@ -248,7 +253,7 @@ static void make(sn__binder *self, sn_scope *scope, int *budget) {
     return;
   }
   model->bindings_since_sweep++;
-  settle_batch(self);
+  settle_wave(self);
   self->stage = BOUND;
 }
 

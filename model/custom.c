@@ -3,7 +3,7 @@
 #include "kernels/dispatch/dispatch.h"
 #include "model/onnx/document.h"
 
-/* What the cycles of an op's estimate are taken to be. */
+/* Hosts estimate in nanoseconds, and dispatch in cycles of a core of about 3 GHz. */
 #define CYCLES_PER_NS 3.0
 
 struct sn_op {
@@ -62,8 +62,9 @@ static size_t padded(size_t bytes) {
 
 /* Returns the attribute's size, and writes it if there is a place, which is zeroed. */
 static size_t write_attribute(char *to, const sn_attribute *attribute) {
-  attribute_header header = {SN__ATTRIBUTE_INTS, attribute->ints ? attribute->count : 0,
-                             padded(strlen(attribute->name) + 1)};
+  attribute_header header = {.kind = SN__ATTRIBUTE_INTS,
+                             .count = attribute->ints ? attribute->count : 0,
+                             .name_bytes = padded(strlen(attribute->name) + 1)};
   const void *values = attribute->ints;
   size_t bytes = header.count * sizeof(int64_t);
   if (attribute->floats) {
@@ -130,7 +131,7 @@ sn_status sn_op_call(sn_scope *scope, const sn_op *op, sn_tensor *const *inputs,
     for (size_t i = 0; has_lists && i < output_count; i++) outputs[i] = NULL;
     return sn_scope_status(scope, NULL);
   }
-  memcpy(params, &(custom_params){op}, sizeof(custom_params));
+  memcpy(params, &(custom_params){.custom = op}, sizeof(custom_params));
   for (size_t i = 0, at = sizeof(custom_params); i < settings.attribute_count; i++)
     at += write_attribute(params + at, &settings.attributes[i]);
   sn__submit_many(scope, &op->cls, params, size, inputs, (int)input_count, outputs, (int)output_count);
@@ -142,9 +143,12 @@ static void import_custom(sn__import *node) {
   sn_attribute attributes[SN__MAX_ATTRIBUTES];
   for (int i = 0; i < node->node->attribute_count; i++) {
     const sn__onnx_attribute *given = &node->node->attributes[i];
-    attributes[i] = (sn_attribute){given->name, given->count, given->ints, given->floats,
-                                   given->strings ? given->strings[0] : NULL};
-    if (given->count == 0) attributes[i] = (sn_attribute){given->name};
+    attributes[i] = (sn_attribute){.name = given->name,
+                                   .count = given->count,
+                                   .ints = given->ints,
+                                   .floats = given->floats,
+                                   .text = given->strings ? given->strings[0] : NULL};
+    if (given->count == 0) attributes[i] = (sn_attribute){.name = given->name};
     if (!given->ints && !given->floats && given->kind != SN__ATTRIBUTE_STRING)
       sn__import_reject(node, SN_ERROR_UNSUPPORTED, "attribute %s is neither numbers nor one text",
                         given->name);

@@ -22,7 +22,7 @@ typedef struct sn__job_params {
   void *user;
   size_t tiles;
   uint64_t cost_ns;
-  char name[32];
+  char name[SN__LABEL_BYTES];
   unsigned char accesses[]; /* an sn_access for each input */
 } sn__job_params;
 

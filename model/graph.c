@@ -26,10 +26,8 @@ static void free_node(sn__node *node) {
 }
 
 static bool list_node(sn__graph *graph, sn__node *node) {
-  if (!sn__grow(heap_of(graph), &graph->nodes, graph->node_count, sizeof node)) {
-    sn__scope_fail(&graph->scope, &sn__out_of_memory);
-    return false;
-  }
+  if (!sn__grow(heap_of(graph), &graph->nodes, graph->node_count, sizeof node))
+    return sn__scope_lacks_memory(&graph->scope);
   graph->nodes[graph->node_count++] = node;
   return true;
 }
@@ -96,11 +94,14 @@ static void prune(sn__graph *graph, sn__node *node) {
   if (!is_unused(graph, node)) return;
   node->dead = true;
   node->next_dead = NULL;
-  for (sn__node *due = node; (node = due);) {
+  for (sn__node *due = node; due;) {
+    node = due;
     due = node->next_dead;
     for (int i = 0; i < node->op->input_count; i++) {
       sn__value *value = value_of(graph, node->in[i]);
-      if (!value || --value->uses > 0 || !value->producer || !is_unused(graph, value->producer)) continue;
+      if (!value) continue;
+      value->uses--;
+      if (value->uses > 0 || !value->producer || !is_unused(graph, value->producer)) continue;
       value->producer->dead = true;
       value->producer->next_dead = due;
       due = value->producer;
@@ -108,7 +109,7 @@ static void prune(sn__graph *graph, sn__node *node) {
   }
 }
 
-void sn__graph_prune(sn__graph *graph, size_t first) {
+static void prune_from(sn__graph *graph, size_t first) {
   for (size_t i = graph->node_count; i-- > first;) prune(graph, graph->nodes[i]);
 }
 
@@ -131,7 +132,7 @@ void sn__graph_set_outputs(sn__graph *graph, sn_tensor **outputs, int count) {
   graph->output_count = count;
   for (int i = 0; i < count; i++)
     if (value_of(graph, outputs[i])) value_of(graph, outputs[i])->uses++;
-  sn__graph_prune(graph, 0);
+  prune_from(graph, 0);
   sweep(graph);
 }
 
@@ -163,7 +164,7 @@ static void rewrite_node(sn__graph *graph, sn__node *node, void (*rewrite)(sn__g
     scope->failure = NULL;
   }
   for (size_t i = first_new; i < graph->node_count; i++) graph->nodes[i]->awaits_sizes = node->awaits_sizes;
-  sn__graph_prune(graph, first_new);
+  prune_from(graph, first_new);
   prune(graph, node);
 }
 
@@ -222,8 +223,9 @@ sn_tensor *sn__graph_resubmit(sn__graph *graph, const sn__node *node, const void
 }
 
 void sn__graph_replan(sn__graph *graph, sn__node *node) {
-  sn__op *old = node->op, *op = sn__op_new(old->runtime, old->cls, old->params, old->params_size,
-                                           old->input_count, old->output_count, old->node);
+  sn__op *old = node->op;
+  sn__op *op = sn__op_new(old->runtime, old->cls, old->params, old->params_size, old->input_count,
+                          old->output_count, old->node);
   if (!op) {
     sn__scope_fail(&graph->scope, &sn__out_of_memory);
     return;
@@ -247,8 +249,8 @@ sn__op *sn__graph_own_op(sn__graph *graph, sn__node *node) {
 
 sn__node *sn__producer(const sn__graph *graph, const sn_tensor *x, const sn__op_class *cls) {
   sn__node *node = value_of(graph, x) ? value_of(graph, x)->producer : NULL;
-  return node && is_open_to_passes(graph, node) && node->op->planned && (!cls || node->op->cls == cls) ? node
-                                                                                                       : NULL;
+  if (!node || !is_open_to_passes(graph, node) || !node->op->planned) return NULL;
+  return !cls || node->op->cls == cls ? node : NULL;
 }
 
 sn__node *sn__sole_producer(const sn__graph *graph, const sn_tensor *x, const sn__op_class *cls) {

@@ -75,13 +75,10 @@ sn_tensor *sn__graph_value(sn__graph *graph, sn_dtype dtype, const sn_shape *sha
 /* Appends a node for a planned op, with no more ado. Its constants must be handles. */
 bool sn__graph_add_node(sn__graph *graph, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs);
 
-/* Drops the nodes from this one on that nothing uses. */
-void sn__graph_prune(sn__graph *graph, size_t first);
-
-/* record.c: a value as it is, and for any other tensor its handle. NULL after a failure. */
+/* graph_calls.c: a value as it is, and for any other tensor its handle. NULL after a failure. */
 sn_tensor *sn__graph_handle(sn__graph *graph, sn_tensor *x);
 
-/* record.c: sets the hooks through which the graph's scope and symbols call it. */
+/* graph_calls.c: sets the hooks through which the graph's scope and symbols call it. */
 void sn__graph_listen(sn__graph *graph);
 
 /* Names the outputs, in an array that the caller keeps, and drops the nodes that they do not need. */

@@ -127,8 +127,10 @@ static bool expand_load(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, s
     if (self->is_done) sn__model_publish(self->model);
     return self->is_done;
   }
-  const origin from = {op->in[PATH].value, op->in[FOLDER].value, op->in[BYTES].value,
-                       inputs[BYTES] ? (size_t)inputs[BYTES]->count : 0};
+  const origin from = {.path = op->in[PATH].value,
+                       .folder = op->in[FOLDER].value,
+                       .data = op->in[BYTES].value,
+                       .size = inputs[BYTES] ? (size_t)inputs[BYTES]->count : 0};
   *self = (loading){.model = *(sn_model *const *)op->params, .path = from.path, .has_structure = true};
   sn__failure *failure = read_structure(self->model, &from, &self->payloads);
   if (failure) sn__scope_fail(scope, failure);

@@ -112,7 +112,7 @@ static sn_tensor *next_scanned(sn__op *op, sn_scope *scope, sn_tensor *whole, in
     return new_with(scope, element.dtype, element.shape,
                     (const char *)sn__tensor_data(whole) + element.data_at);
   }
-  sn_shape row = {whole->shape.rank - 1};
+  sn_shape row = {.rank = whole->shape.rank - 1};
   for (int axis = 0; axis < row.rank; axis++) row.dims[axis] = whole->shape.dims[axis + 1];
   sn_tensor *view = sn__tensor_view(whole, self->trip * sn_shape_count(row), &row);
   return view ? view : sn__scope_fail(scope, &sn__out_of_memory);
@@ -156,10 +156,8 @@ static bool add_to_pile(sn__op *op, sn_scope *scope, pile *to, sn_tensor *x) {
   to->dtype = x->dtype;
   to->shape = x->shape;
   const void *data = sn__tensor_read(x);
-  char *place = data
-                    ? extend_pile(scope, to,
-                                  is_sequence ? sn__sequence_bytes(x->dtype, &x->shape) : sn__tensor_bytes(x))
-                    : NULL;
+  const size_t bytes = is_sequence ? sn__sequence_bytes(x->dtype, &x->shape) : sn__tensor_bytes(x);
+  char *place = data ? extend_pile(scope, to, bytes) : NULL;
   if (!place) return sn__scope_lacks_memory(scope);
   if (is_sequence) place = sn__sequence_frame(place, x->dtype, &x->shape);
   memcpy(place, data, sn__tensor_bytes(x));
@@ -197,7 +195,7 @@ static void launch_trip(sn__op *op, sn_scope *scope) {
 
 /* After no trip, a scan output is as the body declares it, with 0 for each size that it leaves open. */
 static sn_tensor *empty_stack(sn_scope *scope, const sn_port *port) {
-  sn_shape shape = {1 + (int)sn__min(sn__max(port->shape.rank, 0), SN_MAX_RANK - 1)};
+  sn_shape shape = {.rank = 1 + (int)sn__min(sn__max(port->shape.rank, 0), SN_MAX_RANK - 1)};
   for (int axis = 1; axis < shape.rank; axis++) shape.dims[axis] = sn__max(port->shape.dims[axis - 1], 0);
   return sn_upload(scope, port->dtype ? port->dtype : SN_F32, shape, NULL);
 }
@@ -214,7 +212,7 @@ static sn_tensor *result_of_pile(sn__op *op, sn_scope *scope, int index) {
         &body_of(op)->graph->output_ports[first_carried_output(params) + params->carried_count + index]);
   if (from->shape.rank == SN_MAX_RANK)
     return sn__scope_reject(scope, SN_ERROR_LIMIT, "a scan output would have more than %d axes", SN_MAX_RANK);
-  sn_shape shape = {from->shape.rank + 1, {self->trip}};
+  sn_shape shape = {.rank = from->shape.rank + 1, .dims = {self->trip}};
   for (int axis = 1; axis < shape.rank; axis++) shape.dims[axis] = from->shape.dims[axis - 1];
   return sn_upload(scope, from->dtype, shape, data);
 }

@@ -79,10 +79,12 @@ void sn__release_model_in(const void *params) {
 
 sn__failure *sn__model_lacks(sn_model *model) {
   const sn_model_info *info = &model->document.info;
-  char list[800];
+  enum { TAIL_BYTES = 40 }; /* for the count of those that do not fit */
+  char list[800];           /* leaves room in an sn_error for the file's name */
   size_t length = 0, listed = 0;
   if (info->unsupported_count == 0) return NULL;
-  for (; listed < info->unsupported_count && length + strlen(info->unsupported[listed]) + 40 < sizeof list;
+  for (; listed < info->unsupported_count &&
+         length + strlen(info->unsupported[listed]) + TAIL_BYTES < sizeof list;
        listed++)
     length += (size_t)snprintf(list + length, sizeof list - length, "%s%s", listed ? ", " : "",
                                info->unsupported[listed]);
@@ -113,9 +115,8 @@ const sn_port *sn_model_output(const sn_model *model, size_t index) {
 
 static int find_port(const sn_model *model, const sn_port *(*port_at)(const sn_model *, size_t),
                      const char *name) {
-  const sn_port *port;
-  for (size_t i = 0; name && (port = port_at(model, i)); i++)
-    if (strcmp(port->name, name) == 0) return (int)i;
+  for (size_t i = 0; name && port_at(model, i); i++)
+    if (strcmp(port_at(model, i)->name, name) == 0) return (int)i;
   return -1;
 }
 

@@ -21,7 +21,8 @@ void sn__program_release(sn__program *program) {
 }
 
 static sn__input_form form_of(const sn__part *part, int index, const sn_tensor *input) {
-  return (sn__input_form){input->dtype, input->shape.rank, sn__part_reads(part, index, input)};
+  return (sn__input_form){
+      .dtype = input->dtype, .rank = input->shape.rank, .is_read = sn__part_reads(part, index, input)};
 }
 
 bool sn__program_takes(const sn__program *program, const sn__part *part, sn_tensor *const *inputs) {

@@ -24,8 +24,8 @@ typedef struct recording {
   size_t outside_count;
 } recording;
 
-static sn__failure not_real = {0, SN_ERROR_ARGUMENT,
-                               "the tensor belongs to a recording, and has no elements"};
+static sn__failure not_real = {.code = SN_ERROR_ARGUMENT,
+                               .message = "the tensor belongs to a recording, and has no elements"};
 
 static recording *recording_of(const sn_scope *scope) {
   return SN__CONTAINER(scope, recording, scope);
@@ -79,14 +79,15 @@ static bool add_weight(recording *self, sn_tensor *x, int number) {
       sn__tensor_bytes(x) > SN__LARGEST_SMALL_WEIGHT ? sn__weights_adopt(&self->model->weights, x) : x;
   if (!kept || !sn__onnx_keep(&self->model->document, kept)) return sn__scope_lacks_memory(&self->scope);
   if (!grow(self, (void *)&graph->constants, graph->constant_count, sizeof *graph->constants)) return false;
-  graph->constants[graph->constant_count++] = (sn__onnx_constant){{"", number}, kept};
+  graph->constants[graph->constant_count++] = (sn__onnx_constant){.name = {"", number}, .tensor = kept};
   self->model->document.info.weight_bytes += sn__tensor_bytes(x);
   return true;
 }
 
 static int add_outside(recording *self, sn_tensor *x) {
   const bool is_weight = sn__tensor_is_known(x) && sn__constant_data(x);
-  const int number = add_value(self, (value){is_weight ? WEIGHT : OUTSIDE, x, .is_variable = !is_weight});
+  const int number = add_value(
+      self, (value){.origin = is_weight ? WEIGHT : OUTSIDE, .tensor = x, .is_variable = !is_weight});
   if (number < 0 || !sn__scope_adopt(&self->scope, sn_tensor_retain(x)) ||
       (is_weight && !add_weight(self, x, number)) ||
       !grow(self, (void *)&self->outside, (int)self->outside_count, sizeof(int)))
@@ -113,7 +114,7 @@ static bool add_node(recording *self, sn__op *op, const int *inputs, int *output
   if (!names || !grow(self, (void *)&graph->nodes, graph->node_count, sizeof *graph->nodes)) return false;
   for (int i = 0; i < op->input_count; i++) names[i] = (sn__onnx_name){"", inputs[i]};
   for (int i = 0; i < op->output_count; i++) {
-    outputs[i] = add_value(self, (value){RESULT});
+    outputs[i] = add_value(self, (value){.origin = RESULT});
     names[op->input_count + i] = (sn__onnx_name){"", outputs[i]};
   }
   graph->nodes[graph->node_count++] = (sn__onnx_node){.name = "",
@@ -213,7 +214,7 @@ static void take_job(sn_scope *scope, sn_job_fn run, void *user, const sn_use *u
   }
   if (sn__dispatch(scope, &sn__job_class, params, size, tensors.items, (int)use_count, NULL, 0) &&
       settings->cleanup)
-    model->cleanups[model->cleanup_count++] = (sn__cleanup){settings->cleanup, user};
+    model->cleanups[model->cleanup_count++] = (sn__cleanup){.call = settings->cleanup, .user = user};
   sn__list_close(&tensors);
 }
 
@@ -277,17 +278,28 @@ static bool add_port(recording *self, sn__onnx_name **names, sn_port **ports, in
   return true;
 }
 
+static bool check_input_form(sn_scope *scope, const char *name, sn_dtype dtype, sn_shape shape) {
+  for (int axis = 0; axis < shape.rank && axis < SN_MAX_RANK; axis++)
+    if (shape.dims[axis] == -1) shape.dims[axis] = 1;
+  const char *why;
+  const sn_status fault = sn__shape_fault(&shape, &why);
+  if (shape.rank == -1)
+    sn__scope_reject(scope, fault, "input \"%s\" has rank -1, %s; give its axes, with -1 for each open size",
+                     name, why);
+  else if (fault)
+    sn__scope_reject(scope, fault, "input \"%s\" would be %s, %s", name, sn__shape_text(&shape).text, why);
+  else if (!sn_dtype_size(dtype))
+    sn__scope_reject(scope, SN_ERROR_TYPE, "input \"%s\" has no element type", name);
+  return !scope->failure;
+}
+
 sn_tensor *sn_recording_input(sn_scope *scope, const char *name, sn_dtype dtype, sn_shape shape) {
   recording *self = usable(scope, name);
-  if (!self) return NULL;
-  bool is_valid = sn_dtype_size(dtype) > 0 && shape.rank >= 0 && shape.rank <= SN_MAX_RANK;
-  for (int axis = 0; is_valid && axis < shape.rank; axis++) is_valid = shape.dims[axis] >= -1;
-  if (!is_valid)
-    return sn__scope_reject(scope, SN_ERROR_ARGUMENT, "input \"%s\" has no valid type and shape", name);
+  if (!self || !check_input_form(&self->scope, name, dtype, shape)) return NULL;
   sn__onnx_graph *graph = self->graph;
-  const int number = add_value(self, (value){INPUT});
+  const int number = add_value(self, (value){.origin = INPUT});
   const bool is_added = add_port(self, &graph->inputs, &graph->input_ports, &graph->input_count,
-                                 (sn_port){name, dtype, shape}, number);
+                                 (sn_port){.name = name, .dtype = dtype, .shape = shape}, number);
   return is_added ? tensor_for(self, number) : NULL;
 }
 
@@ -297,7 +309,7 @@ sn_status sn_recording_output(sn_scope *scope, const char *name, sn_tensor *tens
     sn__onnx_graph *graph = self->graph;
     const int number = to_read(self, tensor, false);
     add_port(self, &graph->outputs, &graph->output_ports, &graph->output_count,
-             (sn_port){name, SN_DTYPE_NONE, {.rank = -1}}, number);
+             (sn_port){.name = name, .dtype = SN_DTYPE_NONE, .shape = {.rank = -1}}, number);
   }
   return sn_scope_status(scope, NULL);
 }
@@ -359,15 +371,19 @@ static void finish(recording *self) {
     const value *outside = &self->values[self->outside[i]];
     if (outside->origin != OUTSIDE) continue;
     if (!sn__onnx_keep(&model->document, outside->tensor)) sn__scope_lacks_memory(&self->scope);
-    model->captures[model->capture_count++] =
-        (sn__capture){outside->tensor, self->outside[i], access_of_run(graph, self->outside[i])};
+    model->captures[model->capture_count++] = (sn__capture){.tensor = outside->tensor,
+                                                            .value = self->outside[i],
+                                                            .access = access_of_run(graph, self->outside[i])};
   }
 }
 
 sn_model *sn_recording_end(sn_scope *scope, sn_error *error) {
-  if (!scope || !is_recording(scope->base)) {
-    if (scope) sn__error(error, SN_ERROR_ARGUMENT, "the scope is not from sn_recording_begin");
-    if (!scope) sn__error(error, SN_ERROR_OUT_OF_MEMORY, "sn_recording_begin had no runtime, or no memory");
+  if (!scope) {
+    sn__error(error, SN_ERROR_OUT_OF_MEMORY, "sn_recording_begin had no runtime, or no memory");
+    return NULL;
+  }
+  if (!is_recording(scope->base)) {
+    sn__error(error, SN_ERROR_ARGUMENT, "the scope is not from sn_recording_begin");
     return NULL;
   }
   recording *self = recording_of(scope->base);

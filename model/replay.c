@@ -91,7 +91,7 @@ static outcome call(sn__graph *graph, const sn__op *op, sn_tensor *const *in, sn
   const bool is_one_op = node && node->op->planned && node->op->output_count == op->output_count &&
                          starts_with(in, op->input_count, node->in, node->op->input_count) &&
                          starts_with(out, op->output_count, node->out, op->output_count);
-  return (outcome){is_one_op ? node->op : NULL, is_folded};
+  return (outcome){.op = is_one_op ? node->op : NULL, .is_folded = is_folded};
 }
 
 /* The steps that follow were imported for the example's types and ranks. */
@@ -100,6 +100,10 @@ static bool is_as_compiled(const sn__use *use, const sn_tensor *x) {
   return use->rank == x->shape.rank && use->dtype == x->dtype;
 }
 
+/* A step that is as in the last binding needs no planning. */
+enum { REUSE_COST = SN__PLANNING_COST / 4 };
+
+/* Returns its cost in the budget. */
 static int replay_step(sn__replay *self, const sn__step *step, sn_tensor **in) {
   sn__graph *graph = self->graph;
   const size_t first = graph->node_count;
@@ -122,8 +126,9 @@ static int replay_step(sn__replay *self, const sn__step *step, sn_tensor **in) {
     graph->nodes[i]->is_provisional = step->is_provisional;
     graph->nodes[i]->awaits_sizes = step->awaits_sizes;
   }
-  self->next->outcomes[self->step] = (outcome){result.op ? sn__op_retain(result.op) : NULL, result.is_folded};
-  return is_known ? SN__PLANNING_COST / 4 : SN__PLANNING_COST;
+  self->next->outcomes[self->step] =
+      (outcome){.op = result.op ? sn__op_retain(result.op) : NULL, .is_folded = result.is_folded};
+  return is_known ? REUSE_COST : SN__PLANNING_COST;
 }
 
 bool sn__replay_some(sn__replay *self, int *budget) {
@@ -132,7 +137,7 @@ bool sn__replay_some(sn__replay *self, int *budget) {
   const sn__steps *steps = &program->steps;
   sn__tensor_list operands;
   if (graph->scope.failure || !sn__list_open(&operands, &graph->scope, (size_t)steps->widest)) return true;
-  for (; self->step<steps->count && * budget> 0 && !graph->scope.failure; self->step++)
+  for (; *budget > 0 && !graph->scope.failure && self->step < steps->count; self->step++)
     *budget -= replay_step(self, &steps->items[self->step], operands.items);
   sn__list_close(&operands);
   if (graph->scope.failure) return true;

@@ -144,7 +144,8 @@ static bool find_part(run_state *state, sn_scope *scope, const run_params *param
   if (graph->random) state->random_key = sn_tensor_retain(random_key_for(scope, params));
   if (!scope->failure) state->part = sn__part_for(params->model, &key);
   sn__free(values);
-  return state->part || sn__scope_lacks_memory(scope);
+  if (!state->part) return sn__scope_lacks_memory(scope);
+  return true;
 }
 
 static void end_run(sn__op *op) {
@@ -216,7 +217,8 @@ static run_params *make_run_params(sn_scope *scope, sn_model *model, name_list o
   *size = sizeof(run_params) + copy_names(NULL, outputs) + copy_names(NULL, weights);
   run_params *params = sn__alloc(sn__runtime_heap(scope->runtime), *size);
   if (!params) return NULL;
-  *params = (run_params){model, .name_count = outputs.names ? (int)outputs.count : -1,
+  *params = (run_params){.model = model,
+                         .name_count = outputs.names ? (int)outputs.count : -1,
                          .weight_count = (int)weights.count};
   copy_names(params->names + copy_names(params->names, outputs), weights);
   return params;
@@ -311,10 +313,16 @@ static sn_tensor *example_input(sn_scope *scope, const sn_port *port, const sn_s
   sn_shape shape = given ? *given : port->shape;
   for (int axis = 0; !given && axis < shape.rank; axis++)
     if (shape.dims[axis] < 0) shape.dims[axis] = 1;
-  if (sn__dtype_in(port->dtype, SN__ANY_TYPE) && sn_shape_count(shape) >= 0)
-    return sn__scope_adopt(scope, sn__tensor_symbol(scope->runtime, port->dtype, &shape));
-  return sn__scope_reject(scope, SN_ERROR_SHAPE, "prepare: input \"%s\" has no valid type and shape",
-                          port->name);
+  if (!given && shape.rank < 0)
+    return sn__scope_reject(scope, SN_ERROR_SHAPE, "prepare: the rank of input \"%s\" is not known",
+                            port->name);
+  const char *why;
+  if (sn__shape_fault(&shape, &why) != SN_OK)
+    return sn__scope_reject(scope, SN_ERROR_SHAPE, "prepare: input \"%s\" would be %s, %s", port->name,
+                            sn__shape_text(&shape).text, why);
+  if (!sn__dtype_in(port->dtype, SN__ANY_TYPE))
+    return sn__scope_reject(scope, SN_ERROR_SHAPE, "prepare: input \"%s\" declares no type", port->name);
+  return sn__scope_adopt(scope, sn__tensor_symbol(scope->runtime, port->dtype, &shape));
 }
 
 /* Input 1 holds the shapes, if any were given. */
@@ -332,8 +340,10 @@ static bool expand_prepare(sn__op *op, sn_scope *scope, sn_tensor *const *inputs
     examples.items[i] = example_input(scope, sn_model_input(model, i), shapes ? &shapes[i] : NULL);
   for (int i = 0; i < model->capture_count; i++) {
     const sn_tensor *x = model->captures[i].tensor;
-    examples.items[count++] =
-        example_input(scope, &(sn_port){"that was recorded", sn_tensor_dtype(x), sn_tensor_shape(x)}, NULL);
+    examples.items[count++] = example_input(
+        scope,
+        &(sn_port){.name = "that was recorded", .dtype = sn_tensor_dtype(x), .shape = sn_tensor_shape(x)},
+        NULL);
   }
   const bool done = !scope->failure && call_model(op, scope, examples.items, (int)count, NULL);
   sn__list_close(&examples);

@@ -5,6 +5,7 @@ typedef struct header {
   int64_t dims[SN_MAX_RANK];
 } header;
 
+/* A copy is shared out by pages, and runs at about the pace of memory. */
 enum { COPY_UNIT = 4096, BYTES_PER_CYCLE = 8 };
 
 static size_t data_bytes(sn_dtype dtype, const sn_shape *shape) {

@@ -12,7 +12,8 @@ static int slot_of(lister *self, const sn_tensor *x) {
 }
 
 static sn__use use_of(lister *self, sn_tensor *x) {
-  if (!x || x->buffer) return (sn__use){sn_tensor_retain(sn__graph_handle(self->graph, x)), SN__NO_SLOT};
+  if (!x || x->buffer)
+    return (sn__use){.constant = sn_tensor_retain(sn__graph_handle(self->graph, x)), .slot = SN__NO_SLOT};
   return (sn__use){.slot = slot_of(self, x),
                    .dtype = (unsigned char)x->dtype,
                    .rank = (signed char)(sn__tensor_is_known(x) ? x->shape.rank : SN__PENDING_RANK)};
@@ -60,7 +61,9 @@ bool sn__steps_list(sn__steps *steps, sn__graph *graph, sn_tensor *const *inputs
   size_t use_count = (size_t)graph->output_count;
   for (size_t i = 0; i < graph->node_count; i++)
     use_count += (size_t)(graph->nodes[i]->op->input_count + graph->nodes[i]->op->output_count);
-  lister self = {steps, graph, sn__calloc(heap, graph->value_count + (size_t)input_count, sizeof(int))};
+  lister self = {.steps = steps,
+                 .graph = graph,
+                 .slots = sn__calloc(heap, graph->value_count + (size_t)input_count, sizeof(int))};
   *steps = (sn__steps){.input_count = input_count,
                        .output_count = graph->output_count,
                        .slot_count = input_count,

@@ -91,7 +91,7 @@ static const void *elements_of(sn__keeper *keeper, const sn_tensor *handle) {
   sn__weights *store = weight->derivation->store;
   sn_scope scope;
   sn__scope_open(&scope, store->runtime);
-  const sn_tensor *data = sn__weight_make(weight, &(sn__maker){&scope});
+  const sn_tensor *data = sn__weight_make(weight, &(sn__maker){.scope = &scope});
   sn__failure *failure = sn__scope_close(&scope);
   if (failure) sn__failure_keep_first(&store->failure, failure);
   return data ? sn__tensor_data(data) : NULL;
@@ -115,7 +115,8 @@ static sn__derivation *add_derivation(sn__weights *store, uint64_t hash, sn__op 
     if (sources[i])
       added->depth = (int)sn__max(added->depth, sn__weight_of(sources[i])->derivation->depth + 1);
   }
-  for (int i = 0; i < result_count; i++) added->results[i] = (sn__weight){{elements_of}, added};
+  for (int i = 0; i < result_count; i++)
+    added->results[i] = (sn__weight){.keeper = {.elements = elements_of}, .derivation = added};
   sn__list_append(&store->derivations, &added->link);
   add_to_bucket(store, added);
   store->count++;
@@ -254,7 +255,7 @@ static bool make_and_keep(sn__derivation *derivation, sn_scope *scope) {
   sn__scope_open(&plain, scope->runtime);
   for (sn__weight *weight = derivation->results; weight < derivation->results + derivation->result_count;
        weight++) {
-    sn_tensor *data = plain.failure ? NULL : sn__weight_make(weight, &(sn__maker){&plain});
+    sn_tensor *data = plain.failure ? NULL : sn__weight_make(weight, &(sn__maker){.scope = &plain});
     if (data && !give_full_handle(weight, data)) sn__scope_lacks_memory(&plain);
   }
   derivation->depth = 0;

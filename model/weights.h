@@ -7,7 +7,8 @@
  * An original is dropped too once it has an heir: a form, such as a packed one, from which it can be restored
  * exactly. So the model keeps each weight once.
  *
- * Everything here needs the model's building lock. weights.c finds handles, and making.c their elements. */
+ * Everything here needs the model's building lock. weights.c finds handles, and weight_data.c their elements.
+ */
 #ifndef SN_MODEL_WEIGHTS_H
 #define SN_MODEL_WEIGHTS_H
 
@@ -23,8 +24,8 @@ typedef struct sn__weight {
   sn_tensor *data; /* NULL while it is absent. A handle that holds its elements is its own, and not counted */
   struct sn__weight *heir; /* the next step towards the form that holds it exactly */
   bool is_heir;
-  bool is_kept;   /* `data` is never dropped */
-  uint64_t batch; /* that made `data` */
+  bool is_kept;  /* `data` is never dropped */
+  uint64_t wave; /* that made `data` */
 } sn__weight;
 
 /* An op on weights, and its results. With no op, it is one original. */
@@ -45,7 +46,7 @@ typedef struct sn__weights {
   sn__list derivations; /* oldest first, so each comes after its sources */
   sn__derivation **buckets;
   size_t count, bucket_count;
-  uint64_t batches;
+  uint64_t waves;
   bool has_grown;       /* a large weight has been made since the last sweep */
   sn__failure *failure; /* of an sn__constant_data that gave NULL, for whoever holds the lock to take */
 } sn__weights;
@@ -72,13 +73,13 @@ bool sn__weights_derive(sn__weights *store, sn_scope *scope, sn__op *op, sn_tens
 /* Drops the elements that no binding uses and that can be made again, and the handles that nothing holds. */
 void sn__weights_sweep(sn__weights *store);
 
-/* making.c */
+/* weight_data.c */
 
-/* Submits jobs that make weights. It must be flushed before the lock is dropped. */
+/* Submits one wave of the jobs that make weights. They must be in the graph before the lock is dropped. */
 typedef struct sn__maker {
   sn_scope *scope;
-  uint64_t batch; /* 0 to compute at once, on this thread */
-  size_t bytes;   /* that its jobs will write */
+  uint64_t wave; /* 0 to compute at once, on this thread */
+  size_t bytes;  /* that its jobs will write */
   bool has_jobs;
   sn_tensor *awaited; /* what another maker's jobs have yet to write, where that was needed. Borrowed */
 } sn__maker;

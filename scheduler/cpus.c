@@ -12,8 +12,10 @@ static bool read_numbers(const char *folder, const char *name, long long numbers
   char path[3 * PATH_MAX], text[64] = "", *rest;
   snprintf(path, sizeof path, "%s/%s", folder, name);
   FILE *file = fopen(path, "re");
-  if (file && !fgets(text, sizeof text, file)) text[0] = '\0';
-  if (file) fclose(file);
+  if (file) {
+    if (!fgets(text, sizeof text, file)) text[0] = '\0';
+    fclose(file);
+  }
   numbers[0] = strtoll(text, &rest, 10);
   numbers[1] = strtoll(rest, NULL, 10);
   return rest != text;

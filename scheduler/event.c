@@ -4,18 +4,16 @@
 
 #include <sennet/fence.h>
 
-enum { LABEL_BYTES = 32 };
-
 /* An event is its fence, under a type that carries the duty to complete it. */
 static sn_fence *fence_behind(sn_event *event) {
   return (sn_fence *)(void *)event;
 }
 
 sn_event *sn__event_new(sn__pool *pool, const char *label) {
-  sn_fence *fence = sn__fence_new(pool, 1, LABEL_BYTES);
+  sn_fence *fence = sn__fence_new(pool, 1, SN__LABEL_BYTES);
   if (!fence) return NULL;
   char *copy = (char *)&fence->accesses[1];
-  sn__copy_name(copy, LABEL_BYTES, label);
+  sn__copy_name(copy, SN__LABEL_BYTES, label);
   fence->event_label = copy;
   fence->job.flags |= SN__JOB_HELD;
   fence->job.failure = &sn__cancelled; /* unless the host comes before the pool closes */
@@ -74,7 +72,8 @@ sn__job *sn__barrier_new(sn__pool *pool, sn_fence *fence) {
   static const sn__job_type type = {.describe = describe_barrier, .is_wait = true, .retire = retire_barrier};
   fence_barrier *self = sn__alloc(&pool->heap, sizeof *self);
   if (!self) return NULL;
-  *self = (fence_barrier){.access = {&fence->done, SN__READS}, .fence = sn_fence_retain(fence)};
+  *self = (fence_barrier){.access = {.resource = &fence->done, .mode = SN__READS},
+                          .fence = sn_fence_retain(fence)};
   sn__job *job = &self->barrier.job;
   *job = (sn__job){.type = &type, .accesses = &self->access, .access_count = 1, .flags = SN__JOB_BARRIER};
   if (!fence->pool) { /* a static one, which is done */

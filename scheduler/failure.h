@@ -4,7 +4,9 @@
 #define SN_SCHEDULER_FAILURE_H
 
 #include "allocator/heap.h"
-#include "base/printf.h"
+#include "base/options.h"
+#include "base/references.h"
+#include "base/status.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -31,23 +33,7 @@ void sn__failure_release(sn__failure *failure);
 /* Keeps the first cause: stores `failure` in an empty slot, and otherwise releases it. */
 void sn__failure_keep_first(sn__failure **slot, sn__failure *failure);
 
-/* These fill in a caller's error, which may be NULL, and return the code. No failure is SN_OK. */
+/* As sn__error. With no failure, it returns SN_OK. */
 sn_status sn__failure_report(const sn__failure *failure, sn_error *error);
-sn_status sn__error(sn_error *error, sn_status code, const char *format, ...) SN__PRINTF(3);
-
-/* Copies a caller's options, of any version or NULL, over the whole of `copy`. It refuses a struct with no
- * size, and one from a later version that sets a field which this one would ignore. */
-bool sn__read_any_options(void *copy, size_t size, const void *options, sn_error *error);
-
-/* The same, with the usual cases inline. */
-static inline bool sn__read_options(void *copy, size_t size, const void *options, sn_error *error) {
-  if (!options)
-    memset(copy, 0, size);
-  else if (*(const size_t *)options == size)
-    memcpy(copy, options, size);
-  else
-    return sn__read_any_options(copy, size, options, error);
-  return true;
-}
 
 #endif

@@ -3,11 +3,13 @@
 #include <limits.h>
 #include <sennet/fence.h>
 
-static sn__failure bad_argument = {0, SN_ERROR_ARGUMENT, "a handle is NULL, or does not belong in this call"};
+static sn__failure bad_argument = {.code = SN_ERROR_ARGUMENT,
+                                   .message = "a handle is NULL, or does not belong in this call"};
 
-sn_fence sn__fence_out_of_memory = {.signal = {SN_ERROR_OUT_OF_MEMORY},
+sn_fence sn__fence_out_of_memory = {.signal = {.status = SN_ERROR_OUT_OF_MEMORY},
                                     .job = {.failure = &sn__out_of_memory}};
-sn_fence sn__fence_bad_argument = {.signal = {SN_ERROR_ARGUMENT}, .job = {.failure = &bad_argument}};
+sn_fence sn__fence_bad_argument = {.signal = {.status = SN_ERROR_ARGUMENT},
+                                   .job = {.failure = &bad_argument}};
 
 static sn_fence *fence_of(sn__job *job) {
   return SN__CONTAINER(job, sn_fence, job);
@@ -54,7 +56,7 @@ sn_fence *sn__fence_new(sn__pool *pool, int access_count, size_t extra_bytes) {
   fence->signal.status = SN_PENDING;
   fence->references = 2;
   fence->pool = pool;
-  fence->accesses[0] = (sn__access){&fence->done, SN__WRITES | SN__CREATES};
+  fence->accesses[0] = (sn__access){.resource = &fence->done, .mode = SN__WRITES | SN__CREATES};
   fence->job.type = &fence_type;
   fence->job.group = &pool->own;
   fence->job.accesses = fence->accesses;
@@ -66,7 +68,9 @@ sn_fence *sn__fence_new(sn__pool *pool, int access_count, size_t extra_bytes) {
 sn_fence *sn__fence_begin_group(sn__pool *pool, const char *label, int priority, bool *full) {
   sn_fence *fence = sn__fence_new(pool, 1, sizeof(sn__group));
   if (!fence) return NULL;
-  sn__group *group = fence->group = fence->job.group = (sn__group *)(void *)&fence->accesses[1];
+  sn__group *group = (sn__group *)(void *)&fence->accesses[1];
+  fence->group = group;
+  fence->job.group = group;
   sn__copy_name(group->label, sizeof group->label, label);
   if (sn__trace_is_on(&pool->trace)) fence->job.ready_ns = uv_hrtime();
   fence->job.priority = (unsigned char)priority;
@@ -92,33 +96,33 @@ void sn__fence_end_group(sn_fence *fence, sn__failure *failure) {
 sn_fence *sn__fence_snapshot(sn__pool *pool, sn__order *resource, unsigned mode) {
   sn_fence *fence = sn__fence_new(pool, 2, 0);
   if (!fence) return &sn__fence_out_of_memory;
-  fence->accesses[1] = (sn__access){resource, (unsigned char)mode};
+  fence->accesses[1] = (sn__access){.resource = resource, .mode = (unsigned char)mode};
   sn__submit_job(pool, &fence->job);
   return fence;
 }
 
 sn_fence *sn_fence_all(sn_fence *const *fences, size_t count) {
-  static sn_fence nothing_to_wait_for = {.signal = {SN_OK}};
+  static sn_fence nothing_to_wait_for = {.signal = {.status = SN_OK}};
   if ((count > 0 && !fences) || count >= INT_MAX) return &sn__fence_bad_argument;
   sn__pool *pool = NULL;
-  sn__failure *failure = NULL;
-  sn_fence *failed = &nothing_to_wait_for;
+  sn_fence *failed = &nothing_to_wait_for; /* or the first static fence with a failure */
   for (size_t i = 0; i < count; i++) {
     if (!fences[i] || (pool && fences[i]->pool && fences[i]->pool != pool)) return &sn__fence_bad_argument;
     if (fences[i]->pool)
       pool = fences[i]->pool;
-    else if (!failure && (failure = fences[i]->job.failure))
+    else if (!failed->job.failure)
       failed = fences[i];
   }
   if (!pool) return failed;
   sn_fence *all = sn__fence_new(pool, (int)count + 1, 0);
   if (!all) return &sn__fence_out_of_memory;
   all->combined = true;
-  all->job.failure = failure;
+  all->job.failure = failed->job.failure;
   all->job.access_count = 1;
   for (size_t i = 0; i < count; i++)
     if (fences[i]->pool)
-      all->accesses[all->job.access_count++] = (sn__access){&sn_fence_retain(fences[i])->done, SN__READS};
+      all->accesses[all->job.access_count++] =
+          (sn__access){.resource = &sn_fence_retain(fences[i])->done, .mode = SN__READS};
   sn__submit_job(pool, &all->job);
   return all;
 }
@@ -167,7 +171,8 @@ static void gather_scopes(sn_fence *fence, sn__list *scopes) {
   /* A fence's job has no parent, so its sibling link is free for these lists. */
   fence->cancelled = true;
   sn__list_append(&unvisited, &fence->job.sibling);
-  for (sn__link *link; (link = sn__list_take(&unvisited));) {
+  while (unvisited.first) {
+    sn__link *link = sn__list_take(&unvisited);
     fence = fence_of(SN__CONTAINER(link, sn__job, sibling));
     if (fence->group) sn__list_append(scopes, link);
     for (int i = 1; fence->combined && i < fence->job.access_count; i++) {
@@ -207,9 +212,12 @@ void sn_fence_progress(sn_fence *fence, uint64_t *finished, uint64_t *known) {
 
 static void init_watcher(sn_fence *fence, sn__watcher *watcher, const sn__job_type *type, unsigned flags) {
   *watcher = (sn__watcher){
-      .job = {type, &fence->pool->own, .accesses = &watcher->access, .access_count = 1,
+      .job = {.type = type,
+              .group = &fence->pool->own,
+              .accesses = &watcher->access,
+              .access_count = 1,
               .flags = (unsigned short)flags},
-      .access = {&fence->done, SN__READS},
+      .access = {.resource = &fence->done, .mode = SN__READS},
       .fence = fence,
   };
 }

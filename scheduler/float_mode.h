@@ -8,7 +8,7 @@
 #if defined(__x86_64__)
 
 /* MXCSR: all exceptions masked; and also flush to zero, and denormals are zero. */
-enum { SN__EXACT_FLOAT_MODE = 0x1f80, SN__JOB_FLOAT_MODE = 0x9fc0 };
+enum { SN__EXACT_FLOAT_MODE = 0x1f80, SN__FLUSHING_FLOAT_MODE = 0x9fc0 };
 
 /* Returns the old mode. Writing the register stalls, so the flags of past exceptions are no reason to. */
 static inline uint64_t sn__swap_float_mode(uint64_t mode) {
@@ -20,7 +20,7 @@ static inline uint64_t sn__swap_float_mode(uint64_t mode) {
 
 #elif defined(__aarch64__)
 
-enum { SN__EXACT_FLOAT_MODE = 0, SN__JOB_FLOAT_MODE = 1 << 24 }; /* FPCR */
+enum { SN__EXACT_FLOAT_MODE = 0, SN__FLUSHING_FLOAT_MODE = 1 << 24 }; /* FPCR */
 
 static inline uint64_t sn__swap_float_mode(uint64_t mode) {
   uint64_t old;
@@ -31,7 +31,7 @@ static inline uint64_t sn__swap_float_mode(uint64_t mode) {
 
 #else
 
-enum { SN__EXACT_FLOAT_MODE = 0, SN__JOB_FLOAT_MODE = 0 };
+enum { SN__EXACT_FLOAT_MODE = 0, SN__FLUSHING_FLOAT_MODE = 0 };
 
 static inline uint64_t sn__swap_float_mode(uint64_t mode) {
   return mode;

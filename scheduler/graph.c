@@ -52,7 +52,7 @@ void sn__graph_queue_callback(sn__pool *pool, sn__job *job) {
 
 static void finish(sn__pool *pool, sn__job *job, sn__job **due) {
   sn__job *parent = job->parent;
-  if (job->type->is_wait && sn__trace_is_on(&pool->trace)) sn__trace_wait(&pool->trace, job);
+  if (sn__trace_is_on(&pool->trace)) sn__trace_finish(&pool->trace, job);
   sn__order_leave(job, due);
   if (job->flags & SN__JOB_BARRIER) lift_barrier(SN__CONTAINER(job, sn__barrier, job), due);
   if (parent) {
@@ -122,7 +122,10 @@ static void advance(sn__pool *pool, sn__job *job, bool unblocked, sn__job **due)
 }
 
 static void advance_all(sn__pool *pool, sn__job *due) {
-  for (sn__job *job; (job = take_due(&due));) advance(pool, job, true, &due);
+  while (due) {
+    sn__job *job = take_due(&due);
+    advance(pool, job, true, &due);
+  }
 }
 
 void sn__graph_work_done(sn__pool *pool, sn__job *job) {
@@ -156,7 +159,7 @@ static void raise_priority(sn__job *job, void *context) {
 
 /* Makes everything that `job` waits for as urgent as it is. */
 static void pass_on_priority(sn__pool *pool, sn__job *job) {
-  inheritance walk = {pool, sn__job_priority(job), NULL};
+  inheritance walk = {.pool = pool, .priority = sn__job_priority(job)};
   for (; job; job = take_due(&walk.due)) {
     if (job->barrier) raise_priority(&job->barrier->job, &walk);
     sn__order_each_blocker(job, walk.priority, raise_priority, &walk);
@@ -221,7 +224,8 @@ void sn__graph_cancel(sn__pool *pool, sn__group *group) {
   sn__job *withdrawn = NULL;
   atomic_store(group ? &group->cancelled : &pool->closing, true);
   sn__ready_withdraw(&pool->ready, group, &withdrawn);
-  for (sn__job *job; (job = take_due(&withdrawn));) {
+  while (withdrawn) {
+    sn__job *job = take_due(&withdrawn);
     if (!job->failure) job->failure = &sn__cancelled;
     sn__graph_work_done(pool, job);
   }

@@ -14,6 +14,9 @@ typedef struct sn__group sn__group;
 typedef struct sn__pool sn__pool;
 typedef struct sn__slice sn__slice;
 
+/* The trace keeps this much of a name or a label, with its terminator. */
+enum { SN__LABEL_BYTES = 32 };
+
 /* Priorities run from 0, the lowest. */
 enum { SN__PRIORITIES = 3, SN__NO_WORK = -1 };
 
@@ -42,13 +45,12 @@ typedef struct sn__access {
   unsigned char mode;
 
   bool granted;
-  sn__order
-      *order; /* where it is listed: the resource, or the order that the parent lent. NULL for a repeat */
+  sn__order *order; /* where it is listed: the resource, or what the parent lent; NULL for a repeat */
   sn__job *job;
   sn__link link;
 } sn__access;
 
-/* What a tile gets from the thread that runs it. */
+/* One call of a job's `run`: what the thread gives it, and what it answers. */
 typedef struct sn__turn {
   int64_t stage, tile, end; /* it is to run the tiles [tile, end) */
   int slot;                 /* below the pool's thread count, and no other thread's meanwhile */
@@ -158,7 +160,7 @@ typedef struct sn__lane {
 struct sn__group {
   _Atomic bool cancelled;
   _Atomic bool small_taken; /* a thread is working through its small jobs */
-  char label[32];
+  char label[SN__LABEL_BYTES];
   int priority;
   uint64_t id; /* older groups have lower ones; the runtime's own is 0 */
 

@@ -59,7 +59,7 @@ struct sn__pool {
   sn__list finished;                  /* jobs for the thread that holds the lock to retire */
   sn__list callbacks[SN__PRIORITIES]; /* jobs for a worker to retire */
   uint64_t submitted, completed;
-  int helpers;     /* host threads that stand in for workers */
+  int helpers;     /* host threads that work in a worker's place */
   int waiters;     /* threads that sleep on `changed` */
   bool host_knows; /* of the ready work, from `on_ready` or from what its last drive returned */
   sn__ready ready;

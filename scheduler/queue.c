@@ -30,7 +30,8 @@ sn_queue *sn_queue_create(const sn_queue_options *options, sn_error *error) {
     sn__failure_report(&sn__out_of_memory, error);
     return NULL;
   }
-  queue->handles = queue->references = 1;
+  queue->handles = 1;
+  queue->references = 1;
   queue->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   int status = queue->fd < 0 ? uv_translate_sys_error(errno) : uv_mutex_init(&queue->lock);
   if (status == 0) return queue;
@@ -67,7 +68,8 @@ void sn_queue_release(sn_queue *queue) {
   sn__lock(&queue->lock);
   queue->abandoned = true;
   sn__unlock(&queue->lock);
-  for (sn_fence *fence; (fence = sn_queue_take(queue, NULL));) sn_fence_release(fence);
+  for (sn_fence *fence = sn_queue_take(queue, NULL); fence; fence = sn_queue_take(queue, NULL))
+    sn_fence_release(fence);
   unreference(queue);
 }
 
@@ -115,7 +117,7 @@ sn__completion sn__queue_take(sn_queue *queue) {
 }
 
 sn_status sn_queue_watch(sn_queue *queue, sn_fence *fence, void *user) {
-  return sn__queue_watch(queue, (sn__completion){fence, NULL, user});
+  return sn__queue_watch(queue, (sn__completion){.fence = fence, .user = user});
 }
 
 sn_fence *sn_queue_take(sn_queue *queue, void **user) {

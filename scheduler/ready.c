@@ -41,7 +41,10 @@ static void list_lane(sn__ready *ready, sn__group *group, int level, bool is_lis
   sn__lane *lane = &group->lanes[level];
   if (lane->is_listed == is_listed) return;
   sn__ranking *lanes = group->admitted ? &ready->levels[level].lanes : &ready->levels[level].waiting;
-  (is_listed ? sn__ranking_add : sn__ranking_remove)(lanes, &lane->ranked);
+  if (is_listed)
+    sn__ranking_add(lanes, &lane->ranked);
+  else
+    sn__ranking_remove(lanes, &lane->ranked);
   lane->is_listed = is_listed;
 }
 

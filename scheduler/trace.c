@@ -123,12 +123,36 @@ void sn__trace_job(sn__trace *trace, const sn__job *job, uint64_t start_ns, bool
   record(trace, &slice, starts ? job : NULL);
 }
 
-void sn__trace_wait(sn__trace *trace, const sn__job *job) {
-  if (job->flags & SN__JOB_INERT) return; /* a pin that was given up */
+static void note_failure(sn__slice *event, const sn__failure *failure) {
+  event->status = (unsigned char)(failure ? failure->code : SN_OK);
+  sn__copy_name(event->failure, sizeof event->failure, failure ? failure->message : NULL);
+}
+
+static void record_wait(sn__trace *trace, const sn__job *job) {
   sn__slice wait = {.category = "wait", .start_ns = job->ready_ns, .starts = true};
   wait.kind = job->flags & SN__JOB_ROOT ? SN__EVENT_SCOPE : SN__EVENT_WAIT;
+  wait.is_inert = job->flags & SN__JOB_INERT;
   describe(job, &wait);
+  note_failure(&wait, job->failure);
   record(trace, &wait, job);
+}
+
+/* It takes no time, but links the scope that it fails to what it waited for. */
+static void record_skipped(sn__trace *trace, const sn__job *job) {
+  sn__slice skipped = {.kind = SN__EVENT_WAIT, .starts = true};
+  describe(job, &skipped);
+  skipped.category = "skipped";
+  skipped.start_ns = skipped.end_ns;
+  skipped.queued_ns = job->ready_ns ? skipped.end_ns - job->ready_ns : 0;
+  note_failure(&skipped, job->failure);
+  record(trace, &skipped, job);
+}
+
+void sn__trace_finish(sn__trace *trace, const sn__job *job) {
+  if (job->type->is_wait)
+    record_wait(trace, job);
+  else if (job->type->run && !job->started)
+    record_skipped(trace, job);
 }
 
 void sn__trace_span(sn__trace *trace, const char *name, uint64_t start_ns) {

@@ -14,25 +14,31 @@ enum { SN__TRACE_COUNTERS = 2, SN__EVENT_USES = 4, SN__FIRST_HOST_THREAD = 1001 
 
 typedef enum sn__event_kind {
   SN__EVENT_SLICE,
-  SN__EVENT_WAIT,     /* a job that took no thread */
+  SN__EVENT_WAIT,     /* a job that took no thread: a pin, an event, a fence, or one that was skipped */
   SN__EVENT_SCOPE,    /* the same for a group's root */
   SN__EVENT_SPAN,     /* the host's own */
   SN__EVENT_MORE_USES /* of the event before it */
 } sn__event_kind;
 
-/* A job's `describe` fills in the first six fields. */
+/* A job's `describe` fills in the fields before the blank line. */
 struct sn__slice {
   const char *category; /* static */
-  char name[32], node[48], shapes[96];
+  char name[SN__LABEL_BYTES], node[48];
+  union {
+    char shapes[96];
+    char failure[96]; /* the message, for a wait or a scope that has a `status` */
+  };
   float flops, bytes;
 
   sn__event_kind kind;
   int thread;
-  char label[32];
+  char label[SN__LABEL_BYTES];
   uint64_t scope, job, parent, barrier;
   uint64_t start_ns, end_ns, queued_ns;
   size_t counters[SN__TRACE_COUNTERS];
-  bool starts;    /* its job, whose uses it then has */
+  bool starts;          /* its job, whose uses it then has */
+  bool is_inert;        /* a pin that held others up, but wrote nothing */
+  unsigned char status; /* of a wait or a scope */
   uint32_t width; /* the threads that the job could keep busy: its tiles, unless `describe` knows better */
   unsigned char modes[SN__EVENT_USES];
   uintptr_t resources[SN__EVENT_USES]; /* 0 past the last */
@@ -71,11 +77,12 @@ sn_status sn__trace_start(sn__trace *trace, const sn_trace_options *options, sn_
 uint64_t sn__trace_dropped(sn__trace *trace);
 uint64_t sn__trace_origin(sn__trace *trace);
 
-/* Each records something that ends now: this thread's slice of a job, a job that took no thread, or a span of
- * the host's. */
+/* Each records something that ends now: this thread's slice of a job, or a span of the host's. */
 void sn__trace_job(sn__trace *trace, const sn__job *job, uint64_t start_ns, bool starts);
-void sn__trace_wait(sn__trace *trace, const sn__job *job);
 void sn__trace_span(sn__trace *trace, const char *name, uint64_t start_ns);
+
+/* Records a job that is finishing, if it has no slices: a wait, or one that was skipped. */
+void sn__trace_finish(sn__trace *trace, const sn__job *job);
 
 /* Copies as much of a name as fits, and no part of a UTF-8 character. NULL is "". */
 void sn__copy_name(char *to, size_t size, const char *name);

@@ -51,10 +51,12 @@ static void list_events(linker *self) {
     const sn__slice *first = &self->events->items[owner];
     const uint64_t time = first->kind == SN__EVENT_SLICE ? first->start_ns : first->end_ns;
     for (int k = 0; k < SN__EVENT_USES && event->resources[k]; k++)
-      self->uses.entries[self->uses.count++] = (entry){event->resources[k], time, owner, event->modes[k]};
+      self->uses.entries[self->uses.count++] =
+          (entry){.key = event->resources[k], .time = time, .event = owner, .mode = event->modes[k]};
     if (event->job == 0) continue;
-    self->jobs.entries[self->jobs.count++] = (entry){event->job, event->end_ns, i};
-    self->scopes.entries[self->scopes.count++] = (entry){event->scope, event->end_ns, i};
+    self->jobs.entries[self->jobs.count++] = (entry){.key = event->job, .time = event->end_ns, .event = i};
+    self->scopes.entries[self->scopes.count++] =
+        (entry){.key = event->scope, .time = event->end_ns, .event = i};
   }
   qsort(self->uses.entries, self->uses.count, sizeof(entry), compare_entries);
   qsort(self->jobs.entries, self->jobs.count, sizeof(entry), compare_entries);
@@ -63,7 +65,7 @@ static void list_events(linker *self) {
 
 /* The last event with a key that had ended by a time, or NO_EVENT. */
 static size_t last_with(const listing *sorted, uint64_t key, uint64_t time) {
-  const entry bound = {key, time, NO_EVENT};
+  const entry bound = {.key = key, .time = time, .event = NO_EVENT};
   size_t low = 0, high = sorted->count;
   while (low < high) {
     const size_t middle = low + (high - low) / 2;
@@ -79,7 +81,7 @@ static void add_edge(linker *self, size_t from, size_t to, bool is_reuse) {
   sn__events *events = self->events;
   if (from == NO_EVENT || from == to) return;
   if (sn__grow(self->heap, &events->edges, events->edge_count, sizeof *events->edges))
-    events->edges[events->edge_count++] = (sn__edge){from, to, is_reuse};
+    events->edges[events->edge_count++] = (sn__edge){.from = from, .to = to, .is_reuse = is_reuse};
   else
     self->has_memory = false;
 }
@@ -96,17 +98,27 @@ static void link_uses(linker *self, const entry *from, const entry *to, bool is_
 
 static void link_resources(linker *self) {
   const entry *write = NULL, *reads = self->uses.entries; /* the last write, and the first use since */
+  const entry *inert = NULL; /* the last pin since then that was to write, and gave up */
   for (const entry *use = self->uses.entries; use < self->uses.entries + self->uses.count; use++) {
     if (use == self->uses.entries || use[-1].key != use->key || (use[-1].mode & SN__DESTROYS) ||
         (use->mode & SN__CREATES)) {
       write = NULL;
+      inert = NULL;
       reads = use;
     }
+    if (self->events->items[use->event].is_inert) {
+      if (use->mode & SN__WRITES) inert = use;
+      continue;
+    }
+    if (inert) link_uses(self, inert, use, true);
     const bool waits_for_reads = use->mode & (SN__WRITES | SN__TRAILS);
     if (write && ((use->mode & SN__READS) || reads == use))
       link_uses(self, write, use, !(use->mode & SN__READS));
     for (const entry *read = reads; waits_for_reads && read < use; read++) link_uses(self, read, use, true);
-    if (use->mode & SN__WRITES) write = use;
+    if (use->mode & SN__WRITES) {
+      write = use;
+      inert = NULL;
+    }
     if (waits_for_reads) reads = use + 1;
   }
 }
@@ -125,8 +137,8 @@ static void drop_repeats(sn__events *events) {
 bool sn__events_link(sn__events *events, sn__heap *heap) {
   entry *entries = sn__calloc(heap, events->count, (SN__EVENT_USES + 2) * sizeof *entries);
   if (!entries) return false;
-  linker self = {events,
-                 heap,
+  linker self = {.events = events,
+                 .heap = heap,
                  .jobs = {entries},
                  .scopes = {entries + events->count},
                  .uses = {entries + 2 * events->count},

@@ -11,12 +11,9 @@
 
 /* The length of the well-formed UTF-8 character at `text`, or 0. */
 static int character_length(const unsigned char *text) {
-  int length = text[0] < 0x80   ? 1
-               : text[0] < 0xc2 ? 0
-               : text[0] < 0xe0 ? 2
-               : text[0] < 0xf0 ? 3
-               : text[0] < 0xf5 ? 4
-                                : 0;
+  if (text[0] < 0x80) return 1;
+  if (text[0] < 0xc2 || text[0] >= 0xf5) return 0;
+  const int length = 2 + (text[0] >= 0xe0) + (text[0] >= 0xf0);
   for (int i = 1; i < length; i++)
     if ((text[i] & 0xc0) != 0x80) return 0;
   bool overlong = (text[0] == 0xe0 && text[1] < 0xa0) || (text[0] == 0xf0 && text[1] < 0x90);
@@ -77,7 +74,11 @@ static void write_arguments(const output *out, const sn__slice *event, edge_rang
   FILE *file = out->file;
   fputs("\"args\":{", file);
   write_field(file, "node", event->node);
-  write_field(file, "shapes", event->shapes);
+  if (event->kind == SN__EVENT_SLICE) write_field(file, "shapes", event->shapes);
+  if (event->status != SN_OK) {
+    write_field(file, "status", sn_status_name((sn_status)event->status));
+    write_field(file, "failure", event->failure);
+  }
   write_field(file, "scope", event->label);
   if (event->starts) {
     fprintf(file, "\"parent\":%" PRIu64 ",\"width\":%" PRIu32 ",", event->parent, event->width);
@@ -114,7 +115,7 @@ static void write_span(const output *out, size_t index, edge_range edges) {
     write_field(out->file, "cat", is_scope ? "scope" : span->category);
     fprintf(out->file, "\"id\":%" PRIu64 ",\"pid\":1,\"ts\":" TIME, is_scope ? span->scope : index + 1,
             MICROSECONDS(time));
-    if (span->kind == SN__EVENT_WAIT && !end) {
+    if (span->kind != SN__EVENT_SPAN && !end) {
       fputc(',', out->file);
       write_arguments(out, span, edges);
     }

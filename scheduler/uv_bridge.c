@@ -68,7 +68,8 @@ sn_uv_bridge *sn_uv_open(uv_loop_t *loop, const sn_uv_options *options, sn_error
 
 sn_status sn_uv_on_done(sn_uv_bridge *bridge, sn_fence *fence, sn_done_fn callback, void *user) {
   if (!bridge || !callback || uv_is_closing((uv_handle_t *)&bridge->poll)) return SN_ERROR_ARGUMENT;
-  sn_status status = sn__queue_watch(bridge->queue, (sn__completion){fence, callback, user});
+  sn_status status =
+      sn__queue_watch(bridge->queue, (sn__completion){.fence = fence, .callback = callback, .user = user});
   if (status == SN_OK && bridge->outstanding++ == 0) uv_ref((uv_handle_t *)&bridge->poll);
   return status;
 }

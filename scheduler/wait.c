@@ -38,7 +38,8 @@ static void lend_thread(sn__pool *pool, sn__runner *runner, sn__role role) {
 
 /* Unlike sn__pool_unlock this keeps the lock until it sleeps, so that no change is missed. */
 static void sleep_until_changed(sn__pool *pool, sn__signal *signal, uint64_t deadline_ns) {
-  const uint64_t now = uv_hrtime(), longest = UINT64_MAX / 4;
+  const uint64_t now = uv_hrtime();
+  const uint64_t longest = UINT64_MAX / 4; /* libuv adds the time to it, which must not wrap */
   sn__crew_wake(sn__pool_offer(pool));
   if (signal) signal->awaited = true;
   pool->waiters++;
@@ -73,8 +74,8 @@ static sn_status wait_or_help(sn__pool *pool, sn__signal *signal, const sn__grou
   if (!signal) atomic_fetch_add(&pool->idle_waiters, 1);
   sn__pool_lock(pool);
   if (signal && helps && pool->helpers < pool->worker_count) lend_thread(pool, &runner, SN__HELPER);
-  bool is_over;
-  while (!(is_over = wait_is_over(pool, signal)) && !sn__runner_must_stop(&runner)) {
+  bool is_over = wait_is_over(pool, signal);
+  while (!is_over && !sn__runner_must_stop(&runner)) {
     if (pool->finished.first) {
       sn__pool_unlock(pool);
       sn__pool_lock(pool);
@@ -83,6 +84,7 @@ static sn_status wait_or_help(sn__pool *pool, sn__signal *signal, const sn__grou
     } else {
       sleep_until_changed(pool, signal, runner.deadline_ns);
     }
+    is_over = wait_is_over(pool, signal);
   }
   if (!signal) atomic_fetch_sub(&pool->idle_waiters, 1);
   sn__pool_unlock(pool);

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+/* Host jobs run on it too, and some C libraries' default is as little as 128 KB. */
 enum { WORKER_STACK_BYTES = 4 << 20 };
 
 /* Reading the clock costs a few spins, and each look at the inbox takes it out of a submitter's cache. So

@@ -4,11 +4,12 @@
  *
  * Ownership.  Handles are opaque. A function borrows its arguments, and copies data, names, shapes and
  *             options before it returns. Retain and release accept NULL.
- * Blocking.   No function waits for compute. The few that can are marked "Blocks".
+ * Blocking.   Only the few functions that are marked "Blocks" wait for compute or for a file.
  * Threads.    Any thread may call any function, and so may a job or a callback. A scope belongs to one
  *             thread at a time.
  * Versions.   Later versions may add values to any enum, so treat an unknown status as an error. They may
- *             also reword messages and the trace's texts, tune defaults, and round results differently. */
+ *             also reword messages and the trace's texts, tune defaults, and round results differently.
+ *             Any change that needs an edit to a program has its step in CHANGELOG.md. */
 #ifndef SENNET_BASE_H
 #define SENNET_BASE_H
 

@@ -11,7 +11,7 @@ typedef struct sn_model sn_model;
 typedef struct sn_model_options {
   size_t size;
   /* Rewrites to leave out, by name and between commas, or "all". docs/architecture.md lists them. An
-   * unknown name is refused. Later versions accept every name, though it may come to stand for nothing. */
+   * unknown name is refused. It is a tool for finding faults, and the names change as the passes do. */
   const char *skip_passes;
   /* The folder that holds the external weights of a model that is loaded from memory. Without it, such a
    * model is refused. A model in a file finds them in its own folder. */

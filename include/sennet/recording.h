@@ -31,7 +31,8 @@ SN_BEGIN_DECLS
  * sn_scope_after and loading or preparing a model are refused. */
 SN_API sn_scope *sn_recording_begin(sn_runtime *runtime, const sn_model_options *options);
 
-/* Declares the model's next input, and returns a tensor that stands for it. A size of -1 is open. */
+/* Declares the model's next input, and returns a tensor that stands for it. The rank must be given,
+ * and a size of -1 is open. */
 SN_API sn_tensor *sn_recording_input(sn_scope *scope, const char *name, sn_dtype dtype, sn_shape shape);
 
 /* Declares its next output, as the tensor is at this point. An error is also recorded in the scope. */

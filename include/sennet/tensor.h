@@ -77,9 +77,9 @@ typedef struct sn_pin sn_pin;
 
 /* Blocks until the tensor may be accessed, and returns a pin that the caller must release. It holds a
  * reference to the tensor. Returns NULL with SN_ERROR_TIMEOUT when the time runs out, or with the tensor's
- * failure when asked to read a failed one. A time-out of 0 never blocks, and a pin that times out leaves no
- * trace. A job or callback that would have to wait gets SN_ERROR_WOULD_BLOCK. Pins conflict as jobs do, even
- * two on one thread. In a workerless runtime, a pin that waits drives. */
+ * failure when asked to read a failed one. A time-out of 0 never blocks, and a pin that times out changes
+ * nothing. A job or callback that would have to wait gets SN_ERROR_WOULD_BLOCK. Pins conflict as jobs do,
+ * even two on one thread. In a workerless runtime, a pin that waits drives. */
 SN_API sn_pin *sn_tensor_pin(sn_tensor *tensor, sn_access access, uint64_t timeout_ns, sn_error *error);
 
 /* Receives a pin that it must release, at any time; or NULL, and why. `error` is borrowed for the call. */
@@ -92,6 +92,9 @@ SN_API sn_status sn_tensor_pin_async(sn_tensor *tensor, sn_access access, sn_pin
 
 /* The tensor's elements, valid until the pin is released. NULL for a NULL pin. */
 SN_API void *sn_pin_data(const sn_pin *pin);
+
+/* Names the pin in the trace, by the label's first 31 bytes. Accepts NULL. */
+SN_API void sn_pin_set_label(sn_pin *pin, const char *label);
 
 /* Ends the host's turn. Any thread may release a pin. */
 SN_API void sn_pin_release(sn_pin *pin);

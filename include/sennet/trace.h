@@ -12,7 +12,7 @@ SN_BEGIN_DECLS
 
 typedef struct sn_trace_options {
   size_t size;
-  size_t capacity; /* in events, of about 400 bytes each; 65,536 by default */
+  size_t capacity; /* in events, of about 350 bytes each; 65,536 by default */
 } sn_trace_options;
 
 /* Empties the ring and starts recording. */

@@ -22,6 +22,7 @@ void sn__permute_list(int64_t list[SN_MAX_RANK], const sn_axes *perm) {
 }
 
 bool sn__check_sizes(sn__op *op, const char *name, const sn_shape *shape, int64_t lowest) {
+  if (shape->rank == -1) return sn__reject(op, SN_ERROR_SHAPE, "%s has rank -1, " SN__WHY_NO_RANK, name);
   if (shape->rank < 0 || shape->rank > SN_MAX_RANK)
     return sn__reject(op, SN_ERROR_LIMIT, "%s has rank %d, which is not from 0 to %d", name, shape->rank,
                       SN_MAX_RANK);

@@ -8,9 +8,14 @@
 extern const sn__op_class sn__cast_class;
 extern const sn__op_class sn__copy_class;
 
+/* convert.c */
+
 /* Converts `count` elements on this thread, as sn_cast does. */
 void sn__convert(sn__isa isa, void *to, sn_dtype to_type, const void *from, sn_dtype from_type,
                  int64_t count);
+
+/* About what that takes for each element. */
+double sn__convert_cycles(sn__isa isa, sn_dtype to_type, sn_dtype from_type);
 
 /* Whether a half type holds every one of the values exactly. */
 bool sn__fits_half(const float *values, int64_t count, sn_dtype half);

@@ -43,7 +43,8 @@ static bool has_work(const sn__op *op) {
 static sn__tiles tiles(const sn__job *job, int64_t stage) {
   const sn__op *op = compute_job_of(job)->op;
   if (stage >= op->stage_count || !has_work(op)) return (sn__tiles){0};
-  return (sn__tiles){(uint32_t)stage_at(op, stage)->tiles, (uint32_t)stage_at(op, stage)->most_claimed};
+  return (sn__tiles){.count = (uint32_t)stage_at(op, stage)->tiles,
+                     .most = (uint32_t)stage_at(op, stage)->most_claimed};
 }
 
 static int64_t first_unit(const sn__stage *stage, int64_t tile) {
@@ -56,9 +57,9 @@ static void run(sn__job *job, sn__turn *turn) {
   if (!has_work(op)) return;
   const sn__stage *stage = stage_at(op, turn->stage);
   void **data = &self->places[0].data;
-  sn__tile tile = {op,
-                   (const void *const *)data,
-                   data + op->input_count,
+  sn__tile tile = {.op = op,
+                   .in = (const void *const *)data,
+                   .out = data + op->input_count,
                    .workspace = self->workspace,
                    .stage = turn->stage,
                    .begin = first_unit(stage, turn->tile),
@@ -67,21 +68,26 @@ static void run(sn__job *job, sn__turn *turn) {
                    .slab_strides = self->slab_strides};
   if (tile.begin >= tile.end) return;
   sn__storage *storage = &op->runtime->storage;
-  if (op->scratch_bytes != 0 &&
-      !(tile.scratch = sn__scratch_take(storage, turn->slot, (size_t)op->scratch_bytes))) {
+  if (op->scratch_bytes != 0) tile.scratch = sn__scratch_take(storage, turn->slot, (size_t)op->scratch_bytes);
+  if (op->scratch_bytes != 0 && !tile.scratch) {
     turn->failure = sn__storage_failure(storage, (size_t)op->scratch_bytes);
     return;
   }
   const bool flushes = op->cls->flags & SN__OP_IS_PRODUCT;
-  const uint64_t float_mode = sn__swap_float_mode(flushes ? SN__JOB_FLOAT_MODE : SN__EXACT_FLOAT_MODE);
+  const uint64_t float_mode = sn__swap_float_mode(flushes ? SN__FLUSHING_FLOAT_MODE : SN__EXACT_FLOAT_MODE);
   op->cls->run(&tile);
   sn__swap_float_mode(float_mode);
   if (tile.scratch) sn__scratch_give(storage, turn->slot, tile.scratch);
 }
 
-void sn__op_describe(const sn__op *op, sn__slice *slice) {
-  unsigned flags = op->cls->flags;
-  slice->category = flags & SN__OP_PACKS ? "pack" : flags & SN__OP_CONVERTS ? "convert" : "op";
+static const char *category_of(const sn__op_class *cls) {
+  if (cls->flags & SN__OP_PACKS) return "pack";
+  return cls->flags & SN__OP_CONVERTS ? "convert" : "op";
+}
+
+static void describe(const sn__job *job, sn__slice *slice) {
+  const sn__op *op = compute_job_of(job)->op;
+  slice->category = category_of(op->cls);
   sn__copy_name(slice->name, sizeof slice->name, op->name);
   sn__copy_name(slice->node, sizeof slice->node, op->node);
   slice->flops = (float)op->flops;
@@ -101,10 +107,6 @@ void sn__op_describe(const sn__op *op, sn__slice *slice) {
   if (op->bytes > 0) slice->bytes = (float)op->bytes;
 }
 
-static void describe(const sn__job *job, sn__slice *slice) {
-  sn__op_describe(compute_job_of(job)->op, slice);
-}
-
 static void retire(sn__job *job) {
   compute_job *self = compute_job_of(job);
   sn__op *op = self->op;
@@ -116,7 +118,11 @@ static void retire(sn__job *job) {
 
 static bool run_at_once(sn_scope *scope, sn__job *job) {
   sn__turn turn = {.slot = sn__this_thread.slot, .failure = prepare(job)};
-  for (; !turn.failure && (turn.end = tiles(job, turn.stage).count) > 0; turn.stage++) run(job, &turn);
+  for (; !turn.failure; turn.stage++) {
+    turn.end = tiles(job, turn.stage).count;
+    if (turn.end == 0) break;
+    run(job, &turn);
+  }
   retire(job);
   if (turn.failure) sn__scope_fail(scope, turn.failure);
   return !turn.failure;
@@ -135,10 +141,11 @@ bool sn__compute(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tenso
   self->workspace = NULL;
   self->places = (sn__place *)(void *)&self->accesses[count];
   self->slab_strides = (int64_t *)(void *)&self->places[count];
-  self->job = (sn__job){&type, .accesses = self->accesses,
+  self->job = (sn__job){.type = &type,
+                        .accesses = self->accesses,
                         .flags = op->cycles < SN__SMALL_JOB_CYCLES ? SN__JOB_SMALL : 0};
   if (op->stage_count > 1) self->job.flags |= SN__JOB_STAGED;
-  self->job.tiles = has_work(op) ? tiles(&self->job, 0) : (sn__tiles){1, 1};
+  self->job.tiles = has_work(op) ? tiles(&self->job, 0) : (sn__tiles){.count = 1, .most = 1};
   for (int i = 0; i < count; i++) {
     bool is_input = i < op->input_count;
     const sn_tensor *tensor = is_input ? inputs[i] : outputs[i - op->input_count];

@@ -1,10 +1,7 @@
 /* Ops whose shapes cannot be known yet. One job holds the op's place on all of its buffers. When the inputs
  * are ready it dispatches the op as its children, and a last child forwards each result to the tensor that
- * the caller was given. Model runs and loops work this way too, and may take
- * several turns. */
+ * the caller was given. Model runs and loops work this way too, and may take several turns. */
 #include "kernels/dispatch/dispatch.h"
-
-#include <string.h>
 
 typedef struct deferred_job {
   sn__job job;
@@ -22,6 +19,10 @@ static void describe(const sn__job *job, sn__slice *slice) {
   slice->category = "op";
   sn__copy_name(slice->name, sizeof slice->name, op->cls->flags & SN__OP_DEFERS ? op->cls->name : "plan");
   sn__copy_name(slice->node, sizeof slice->node, op->node);
+}
+
+static sn_tensor *new_pending(sn_scope *scope) {
+  return sn__scope_adopt(scope, sn__tensor_new(scope->runtime, SN_DTYPE_NONE, NULL));
 }
 
 /* A result that is neither a constant nor one of the job's own tensors was made in this nursery, and nothing
@@ -42,8 +43,7 @@ static void protect_results(sn_scope *nursery, const sn__op *op, sn_tensor **res
     const bool is_the_jobs = sn__scope_parent_mode(nursery, results[i]) & SN__WRITES;
     for (int k = 0; is_the_jobs && k < op->output_count; k++)
       at_risk |= results[i]->buffer == outputs[k]->buffer;
-    sn_tensor *copy =
-        at_risk ? sn__scope_adopt(nursery, sn__tensor_new(nursery->runtime, SN_DTYPE_NONE, NULL)) : NULL;
+    sn_tensor *copy = at_risk ? new_pending(nursery) : NULL;
     if (copy && sn__forward(nursery, op, results[i], copy, false)) results[i] = copy;
   }
 }
@@ -90,98 +90,28 @@ static void retire(sn__job *job) {
 
 bool sn__defer(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
   static const sn__job_type type = {.run = run, .describe = describe, .retire = retire};
-  for (int i = 0; i < op->output_count; i++)
-    if (!outputs[i] &&
-        !(outputs[i] = sn__scope_adopt(scope, sn__tensor_new(scope->runtime, SN_DTYPE_NONE, NULL))))
-      return false;
+  for (int i = 0; i < op->output_count; i++) {
+    if (!outputs[i]) outputs[i] = new_pending(scope);
+    if (!outputs[i]) return false;
+  }
   int count = op->input_count + op->output_count;
   deferred_job *self = sn__alloc(sn__runtime_heap(scope->runtime),
                                  sizeof *self + (size_t)count * (sizeof(sn__access) + sizeof(sn_tensor *)));
   if (!self) return sn__scope_lacks_memory(scope);
   self->op = sn__op_retain(op);
   self->tensors = (sn_tensor **)(void *)&self->accesses[count];
-  self->job = (sn__job){&type, .accesses = self->accesses, .tiles = {1, 1}, .flags = flags_for(op->cls)};
+  self->job = (sn__job){.type = &type,
+                        .accesses = self->accesses,
+                        .tiles = {.count = 1, .most = 1},
+                        .flags = flags_for(op->cls)};
   for (int i = 0; i < count; i++) {
     bool is_input = i < op->input_count;
-    sn_tensor *tensor = self->tensors[i] =
-        sn_tensor_retain(is_input ? inputs[i] : outputs[i - op->input_count]);
+    sn_tensor *tensor = is_input ? inputs[i] : outputs[i - op->input_count];
+    self->tensors[i] = sn_tensor_retain(tensor);
     if (tensor)
       sn__tensor_access(&self->accesses[self->job.access_count++], tensor,
                         is_input ? sn__op_access(op, i) : SN_WRITE);
   }
-  sn__scope_submit(scope, &self->job);
-  return true;
-}
-
-typedef struct forward_job {
-  sn__job job;
-  sn__access accesses[2];
-  sn_tensor *from, *to;
-  const char *name;
-  bool may_move;
-} forward_job;
-
-static forward_job *forward_job_of(const sn__job *job) {
-  return SN__CONTAINER(job, forward_job, job);
-}
-
-static sn__failure *forward(const forward_job *self) {
-  sn_tensor *from = self->from, *to = self->to;
-  sn__buffer *source = from->buffer, *target = to->buffer;
-  if (!sn__tensor_is_known(to)) {
-    bool moves = self->may_move && from->offset == 0 && sn__tensor_bytes(from) == source->bytes;
-    if (moves) {
-      target->data = source->data;
-      target->lasting = source->lasting;
-      target->slabs = source->slabs;
-      source->data = NULL;
-      source->slabs = (sn__slabs){0};
-    }
-    sn__tensor_resolve(to, from->dtype, &from->shape);
-    if (moves) return NULL;
-  } else if (to->dtype != from->dtype || !sn__shape_equal(&to->shape, &from->shape)) {
-    return sn__failure_new(
-        sn__runtime_heap(target->runtime), to->dtype == from->dtype ? SN_ERROR_SHAPE : SN_ERROR_TYPE,
-        "%s: the result is %s %s but the destination is %s %s", self->name, sn_dtype_name(from->dtype),
-        sn__shape_text(&from->shape).text, sn_dtype_name(to->dtype), sn__shape_text(&to->shape).text);
-  }
-  sn__failure *failure = sn__buffer_make_dense(source);
-  if (!failure) failure = sn__buffer_bind(target, false);
-  if (!failure) memmove(sn__tensor_data(to), sn__tensor_data(from), sn__tensor_bytes(from));
-  return failure;
-}
-
-static void run_forward(sn__job *job, sn__turn *turn) {
-  turn->failure = forward(forward_job_of(job));
-}
-
-static void describe_forward(const sn__job *job, sn__slice *slice) {
-  slice->category = "op";
-  sn__copy_name(slice->name, sizeof slice->name, "result");
-  sn__copy_name(slice->node, sizeof slice->node, forward_job_of(job)->name);
-}
-
-static void retire_forward(sn__job *job) {
-  forward_job *self = forward_job_of(job);
-  sn_tensor_release(self->from);
-  sn_tensor_release(self->to);
-  sn__free(self);
-}
-
-bool sn__forward(sn_scope *scope, const sn__op *op, sn_tensor *from, sn_tensor *to, bool may_move) {
-  static const sn__job_type type = {
-      .run = run_forward, .describe = describe_forward, .retire = retire_forward};
-  forward_job *self = sn__alloc(sn__runtime_heap(scope->runtime), sizeof *self);
-  if (!self) return sn__scope_lacks_memory(scope);
-  *self = (forward_job){
-      .job = {&type, .accesses = self->accesses, .access_count = 2, .tiles = {1, 1}, .flags = SN__JOB_SMALL},
-      .from = sn_tensor_retain(from),
-      .to = sn_tensor_retain(to),
-      .name = op->cls->name,
-      .may_move = may_move,
-  };
-  sn__tensor_access(&self->accesses[0], from, may_move ? SN_READ_WRITE : SN_READ);
-  sn__tensor_access(&self->accesses[1], to, SN_WRITE);
   sn__scope_submit(scope, &self->job);
   return true;
 }

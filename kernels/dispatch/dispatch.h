@@ -48,6 +48,8 @@ static inline bool sn__op_has_effect(const sn__op *op) {
   return op->cls->flags & SN__OP_IS_KEPT;
 }
 
+/* submit.c */
+
 /* A list that is on the stack while it is short. */
 enum { SN__SHORT_LIST = 16 };
 typedef struct sn__tensor_list {
@@ -58,8 +60,6 @@ typedef struct sn__tensor_list {
 /* Zeroes at least SN__SHORT_LIST items. Without memory, it fails the scope. */
 bool sn__list_open(sn__tensor_list *list, sn_scope *scope, size_t count);
 void sn__list_close(sn__tensor_list *list);
-
-/* submit.c */
 
 /* As sn__submit_many, but an entry of `outputs` that is not NULL is an existing tensor to write to. */
 bool sn__dispatch(sn_scope *scope, const sn__op_class *cls, const void *params, size_t params_size,
@@ -110,14 +110,13 @@ enum { SN__SMALL_JOB_CYCLES = 16000 };
 bool sn__compute(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor *const *outputs,
                  bool at_once);
 
-/* Names an op for the trace. */
-void sn__op_describe(const sn__op *op, sn__slice *slice);
-
 /* defer.c */
 
 /* Submits a job that waits for the inputs and then dispatches the op, as its children. An entry of `outputs`
  * that is NULL gets a pending tensor, which the scope owns. */
 bool sn__defer(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs);
+
+/* forward.c */
 
 /* Submits a job that gives `to` the contents of `from`, either of which may be pending. With `may_move`, the
  * caller promises that nothing later uses `from`, so its storage may change hands in place of a copy. */

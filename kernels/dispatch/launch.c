@@ -46,6 +46,8 @@ static bool has_failed(sn_tensor *derived) {
   return !sn__buffer_is_settled(derived->buffer) && sn__buffer_status(derived->buffer, NULL) > SN_PENDING;
 }
 
+/* The result stays with the constant's buffer, under a key of the op and the view. An op whose parameters do
+ * not fit the key runs on each use. */
 static sn_tensor *derive_once(sn_scope *scope, sn__op *op, sn_tensor *constant) {
   struct {
     const sn__op_class *cls;

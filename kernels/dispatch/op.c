@@ -68,8 +68,8 @@ void sn__op_release(sn__op *op) {
 }
 
 static sn_dtype computed_type(const sn__op *op, sn_dtype given) {
-  return (op->cls->flags & SN__OP_WIDENS) && op->cls->plan && sn__dtype_in(given, SN__HALVES) ? SN_F32
-                                                                                              : given;
+  const bool widens = (op->cls->flags & SN__OP_WIDENS) && op->cls->plan;
+  return widens && sn__dtype_in(given, SN__HALVES) ? SN_F32 : given;
 }
 
 void sn__op_describe_input(sn__op *op, int index, const sn_tensor *tensor) {
@@ -118,7 +118,8 @@ bool sn__op_plan(sn__op *op) {
   for (int i = 0; i < op->input_count; i++) op->in[i].value = NULL;
   for (int i = 0; i < op->output_count && !op->failure; i++)
     if (op->out[i].dtype == SN_DTYPE_NONE) sn__reject(op, SN_ERROR_ARGUMENT, "it has no result %d", i);
-  return op->planned = !op->failure;
+  op->planned = !op->failure;
+  return op->planned;
 }
 
 bool sn__op_expect_layout(sn__op *op, sn_layout layout) {
@@ -153,7 +154,8 @@ bool sn__op_output(sn__op *op, int index, sn_dtype dtype, sn_shape shape) {
   if (fault) return sn__reject(op, fault, "the result would be %s, %s", sn__shape_text(&shape).text, why);
   if (!sn_dtype_size(dtype)) return sn__reject(op, SN_ERROR_TYPE, "%d is not an element type", (int)dtype);
   if (index >= op->output_count) return true;
-  op->out[index] = (sn__operand){computed_type(op, dtype), dtype, shape, sn_shape_count(shape)};
+  op->out[index] = (sn__operand){
+      .dtype = computed_type(op, dtype), .given = dtype, .shape = shape, .count = sn_shape_count(shape)};
   if (index == 0) op->pitch = row_length(&shape);
   return true;
 }
@@ -174,13 +176,12 @@ void sn__op_stage(sn__op *op, int64_t units, double cycles) {
   if (count > op->threads) count = sn__round_up(count, op->threads);
   count = sn__max(1, sn__min(count, units));
   const double share = total > MOST_CLAIM_CYCLES ? MOST_CLAIM_CYCLES / total : 1;
-  op->stages[op->stage_kinds++] = (sn__stage){units, count, sn__max(1, (int64_t)(share * (double)count))};
+  op->stages[op->stage_kinds++] = (sn__stage){
+      .units = units, .tiles = count, .most_claimed = sn__max(1, (int64_t)(share * (double)count))};
   op->stage_count++;
   op->cycles += total;
-  if (total > 0)
-    op->span_cycles += cycles > LEAST_TILE_CYCLES  ? cycles
-                       : total < LEAST_TILE_CYCLES ? total
-                                                   : LEAST_TILE_CYCLES;
+  const double shortest_tile = cycles > LEAST_TILE_CYCLES ? cycles : LEAST_TILE_CYCLES;
+  op->span_cycles += total < shortest_tile ? total : shortest_tile;
 }
 
 void sn__op_repeat_stage(sn__op *op, int64_t times) {
@@ -201,16 +202,21 @@ static sn__op *unary_op(const sn__op *beside, const sn__op_class *cls, const voi
                         sn__operand input) {
   sn__op *op = sn__op_new(beside->runtime, cls, params, params_size, 1, 1, beside->node);
   if (!op) return NULL;
-  op->in[0] = (sn__operand){
-      computed_type(op, input.dtype), input.dtype, input.shape, input.count, input.constant, input.fits};
+  op->in[0] = (sn__operand){.dtype = computed_type(op, input.dtype),
+                            .given = input.dtype,
+                            .shape = input.shape,
+                            .count = input.count,
+                            .constant = input.constant,
+                            .fits = input.fits};
   sn__op_plan(op);
   return op;
 }
 
 sn__op *sn__unary_op(const sn__op *beside, const sn__op_class *cls, const void *params, size_t params_size,
                      sn_dtype dtype, const sn_shape *shape) {
-  return unary_op(beside, cls, params, params_size,
-                  (sn__operand){dtype, dtype, *shape, sn_shape_count(*shape)});
+  return unary_op(
+      beside, cls, params, params_size,
+      (sn__operand){.dtype = dtype, .given = dtype, .shape = *shape, .count = sn_shape_count(*shape)});
 }
 
 sn__op *sn__cast_op(const sn__op *beside, const sn_shape *shape, sn_dtype from, sn_dtype to) {
@@ -220,7 +226,8 @@ sn__op *sn__cast_op(const sn__op *beside, const sn_shape *shape, sn_dtype from, 
 const sn__op *sn__op_pack(sn__op *op, int index, const sn__op_class *cls, const void *params,
                           size_t params_size) {
   sn__op_release(op->in[index].pack);
-  sn__op *pack = op->in[index].pack = unary_op(op, cls, params, params_size, op->in[index]);
+  sn__op *pack = unary_op(op, cls, params, params_size, op->in[index]);
+  op->in[index].pack = pack;
   if (pack && pack->planned) return pack;
   sn__failure_keep_first(&op->failure, pack ? sn__failure_retain(pack->failure) : &sn__out_of_memory);
   return NULL;

@@ -8,9 +8,10 @@
 bool sn__list_open(sn__tensor_list *list, sn_scope *scope, size_t count) {
   if (count <= SN__SHORT_LIST)
     list->items = memset(list->in_place, 0, sizeof list->in_place);
-  else if (!(list->items = sn__calloc(sn__runtime_heap(scope->runtime), count, sizeof *list->items)))
-    sn__scope_fail(scope, &sn__out_of_memory);
-  return list->items != NULL;
+  else
+    list->items = sn__calloc(sn__runtime_heap(scope->runtime), count, sizeof *list->items);
+  if (!list->items) return sn__scope_lacks_memory(scope);
+  return true;
 }
 
 void sn__list_close(sn__tensor_list *list) {
@@ -18,7 +19,8 @@ void sn__list_close(sn__tensor_list *list) {
 }
 
 sn_tensor *sn__scope_reject(sn_scope *scope, sn_status code, const char *format, ...) {
-  if (!(scope = sn__scope_usable(scope))) return NULL;
+  scope = sn__scope_usable(scope);
+  if (!scope) return NULL;
   char context[96];
   if (scope->node) snprintf(context, sizeof context, "node \"%.60s\"", scope->node);
   va_list arguments;
@@ -40,7 +42,8 @@ sn_scope *sn__scope_base(sn_scope *scope) {
   return scope ? scope->base : NULL;
 }
 
-static bool fail_with(sn_scope *scope, const sn__op *op) {
+/* Passes the op's failure, if any, to the scope, and returns whether the scope is still good. */
+static bool pass_failure_on(sn_scope *scope, const sn__op *op) {
   if (op->failure) sn__scope_fail(scope, sn__failure_retain(op->failure));
   return !scope->failure;
 }
@@ -56,7 +59,7 @@ static bool check_destination(sn__op *op, const sn_tensor *destination, sn_dtype
 
 static bool copy_into(sn_scope *scope, sn__op *op, sn_tensor *result, sn_tensor *destination) {
   if (!sn__tensor_is_known(result)) return sn__forward(scope, op, result, destination, false);
-  if (!check_destination(op, destination, result->dtype, &result->shape)) return fail_with(scope, op);
+  if (!check_destination(op, destination, result->dtype, &result->shape)) return pass_failure_on(scope, op);
   return sn__dispatch(scope, &sn__copy_class, NULL, 0, &result, 1, &destination, 1);
 }
 
@@ -97,7 +100,7 @@ static bool launch_planned(sn_scope *scope, sn__op *op, sn_tensor *const *inputs
                            sn_tensor **made) {
   for (int i = 0; i < op->output_count; i++) {
     if (outputs[i] && !check_destination(op, outputs[i], op->out[i].given, &op->out[i].shape)) {
-      fail_with(scope, op);
+      pass_failure_on(scope, op);
       return false;
     }
     made[i] = outputs[i] && !clobbers_input(op, inputs, outputs[i]) ? outputs[i] : NULL;
@@ -120,8 +123,8 @@ static bool expand(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_ten
   if (op->node[0]) scope->node = op->node;
   bool expanded = op->cls->expand(op, scope, inputs, made);
   scope->node = outer_node;
-  if (op->wants_turn) return fail_with(scope, op);
-  for (int i = 0; i < op->output_count && fail_with(scope, op); i++) {
+  if (op->wants_turn) return pass_failure_on(scope, op);
+  for (int i = 0; i < op->output_count && pass_failure_on(scope, op); i++) {
     if (!expanded || !made[i]) {
       sn__reject(op, SN_ERROR_ARGUMENT, "it has no result %d", i);
       break;
@@ -134,7 +137,7 @@ static bool expand(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_ten
       sn__dispatch(scope, &sn__copy_class, NULL, 0, &shared, 1, &made[i], 1);
     }
   }
-  return fail_with(scope, op);
+  return pass_failure_on(scope, op);
 }
 
 bool sn__expand(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
@@ -155,7 +158,7 @@ bool sn__examine(sn_scope *scope, sn__op *op, sn_tensor *const *inputs) {
     if (!op->in[i].value) return sn__scope_lacks_memory(scope);
   }
   if (op->cls->plan) sn__op_plan(op);
-  return fail_with(scope, op);
+  return pass_failure_on(scope, op);
 }
 
 bool sn__dispatch_now(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
@@ -164,7 +167,8 @@ bool sn__dispatch_now(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_
 
   sn__tensor_list made;
   if (!sn__list_open(&made, scope, (size_t)op->output_count)) return false;
-  bool done = (op->planned ? launch_planned : expand)(scope, op, inputs, outputs, made.items);
+  bool done = op->planned ? launch_planned(scope, op, inputs, outputs, made.items)
+                          : expand(scope, op, inputs, outputs, made.items);
   for (int i = 0; done && i < op->output_count; i++) {
     if (!outputs[i]) outputs[i] = made.items[i];
     if (outputs[i] != made.items[i]) done = copy_into(scope, op, made.items[i], outputs[i]);
@@ -191,8 +195,11 @@ static bool has_pending(sn_tensor *const *tensors, int count) {
 static bool check_inputs(sn_scope *scope, const sn__op_class *cls, sn_tensor *const *inputs, int count) {
   for (int i = 0; i < count; i++) {
     if (!inputs[i] && sn__mask_has(cls->optional_inputs, i)) continue;
-    if (!inputs[i]) sn__scope_reject(scope, SN_ERROR_ARGUMENT, "%s: operand %d is NULL", cls->name, i);
-    if (!inputs[i] || !sn__scope_may_use(scope, inputs[i], SN_READ, cls->name, "an operand")) return false;
+    if (!inputs[i]) {
+      sn__scope_reject(scope, SN_ERROR_ARGUMENT, "%s: operand %d is NULL", cls->name, i);
+      return false;
+    }
+    if (!sn__scope_may_use(scope, inputs[i], SN_READ, cls->name, "an operand")) return false;
   }
   return true;
 }

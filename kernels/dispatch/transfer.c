@@ -51,16 +51,23 @@ typedef struct import_state {
   int64_t run_bytes;
 } import_state;
 
+/* A run stops growing at this size, so that a dense image still has units to share out. */
+enum { LONG_RUN_BYTES = 64 << 10 };
+
+/* What a call of memcpy costs, and its pace in the cache. */
+enum { CYCLES_PER_RUN = 12, BYTES_PER_CYCLE = 16 };
+
 static bool plan_import(sn__op *op) {
   const import_params *params = op->params;
   import_state *state = op->state;
   if (!sn__op_output(op, 0, params->dtype, params->shape)) return false;
-  *state = (import_state){params->shape.rank, (int64_t)sn_dtype_size(params->dtype)};
+  *state =
+      (import_state){.outer_rank = params->shape.rank, .run_bytes = (int64_t)sn_dtype_size(params->dtype)};
   while (state->outer_rank > 0 && params->strides[state->outer_rank - 1] == state->run_bytes &&
-         state->run_bytes < 65536)
+         state->run_bytes < LONG_RUN_BYTES)
     state->run_bytes *= params->shape.dims[--state->outer_rank];
   sn__op_stage(op, sn__shape_product(&params->shape, 0, state->outer_rank),
-               12 + (double)state->run_bytes / 16);
+               CYCLES_PER_RUN + (double)state->run_bytes / BYTES_PER_CYCLE);
   return true;
 }
 
@@ -103,8 +110,8 @@ static void submit_release(sn_scope *scope, release_job *self, const sn_tensor *
                            const sn_tensor_options *settings) {
   static const sn__job_type type = {.retire = retire_release};
   *self = (release_job){
-      .job = {&type, .accesses = &self->access, .access_count = 1, .flags = SN__JOB_RETIRES_HOST},
-      .access = {&source->buffer->order, SN__TRAILS},
+      .job = {.type = &type, .accesses = &self->access, .access_count = 1, .flags = SN__JOB_RETIRES_HOST},
+      .access = {.resource = &source->buffer->order, .mode = SN__TRAILS},
       .release = settings->release,
       .data = sn__tensor_data(source),
       .user = settings->user,
@@ -124,7 +131,7 @@ sn_tensor *sn_import(sn_scope *scope, sn_dtype dtype, sn_shape shape, const void
   if (!base || !sn__scope_options(base, "import", &settings, sizeof settings, options)) return NULL;
   if (!data || (!byte_strides && shape.rank > 0))
     return sn__scope_reject(base, SN_ERROR_ARGUMENT, "import: the data or its strides are NULL");
-  import_params params = {dtype, shape};
+  import_params params = {.dtype = dtype, .shape = shape};
   for (int axis = 0; axis < shape.rank && axis < SN_MAX_RANK; axis++)
     params.strides[axis] = byte_strides[axis];
   sn_tensor *source = sn_tensor_wrap(base->runtime, SN_U8, SN_SHAPE(0), (void *)data,
@@ -168,7 +175,7 @@ static bool expand_download(sn__op *op, sn_scope *scope, sn_tensor *const *input
 sn_status sn_download(sn_scope *scope, sn_tensor *tensor, void *destination, size_t capacity) {
   static const sn__op_class download_class = {
       .name = "download", .flags = SN__OP_IS_UNREPEATABLE, .expand = expand_download};
-  download_params params = {destination, capacity};
+  download_params params = {.data = destination, .capacity = capacity};
   if (!destination) sn__scope_reject(scope, SN_ERROR_ARGUMENT, "download: the destination is NULL");
   sn__submit_many(sn__scope_base(scope), &download_class, &params, sizeof params, SN__INPUTS(tensor), NULL,
                   0);

@@ -154,8 +154,8 @@ int sn__input_reals(sn__import *node, int index, double *values, int capacity) {
 
 sn_axes sn__import_axes(sn__import *node, const char *name, int index) {
   int64_t values[SN_MAX_RANK];
-  sn_axes axes = {node->in[index] ? sn__input_ints(node, index, values, SN_MAX_RANK)
-                                  : sn__attr_ints(node, name, values, SN_MAX_RANK)};
+  sn_axes axes = {.count = node->in[index] ? sn__input_ints(node, index, values, SN_MAX_RANK)
+                                           : sn__attr_ints(node, name, values, SN_MAX_RANK)};
   for (int i = 0; i < axes.count; i++) axes.axes[i] = narrow(node, name, values[i]);
   return axes;
 }

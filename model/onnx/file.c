@@ -12,11 +12,13 @@ static const char *last_error(void) {
 
 const char *sn__file_open(const char *path, int *fd, uint64_t *size) {
   struct stat status;
-  if ((*fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) < 0) return last_error();
-  const char *fault = fstat(*fd, &status) != 0   ? last_error()
-                      : S_ISDIR(status.st_mode)  ? "it is a folder"
-                      : !S_ISREG(status.st_mode) ? "it is not a regular file"
-                                                 : NULL;
+  *fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (*fd < 0) return last_error();
+  const char *fault = NULL;
+  if (fstat(*fd, &status) != 0)
+    fault = last_error();
+  else if (!S_ISREG(status.st_mode))
+    fault = S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file";
   if (fault)
     close(*fd);
   else

@@ -64,9 +64,6 @@ extern const sn__onnx_op sn__onnx_core_ops[], sn__onnx_elementwise_ops[], sn__on
 /* The row of a node that calls one of the model's functions, whose body is its only attribute. */
 extern const sn__onnx_op sn__onnx_call;
 
-/* All of those, and then NULL. */
-extern const sn__onnx_op *const sn__onnx_tables[];
-
 /* Refuses the node, whose name and operator are put in front. The functions below do that themselves for an
  * attribute or input of the wrong kind or length, and then return a harmless value. Every op on the scope
  * then returns NULL, so `import` need not check them. */

@@ -56,7 +56,7 @@ static void note(linker *self, sn__onnx_name *names, int count, int role, int no
   for (int i = 0; i < count; i++) {
     names[i].value = -1;
     if (self->mentions && names[i].text[0])
-      self->mentions[self->mention_count] = (mention){&names[i], role, node};
+      self->mentions[self->mention_count] = (mention){.name = &names[i], .role = role, .node = node};
     self->mention_count += names[i].text[0] != '\0';
   }
 }
@@ -88,7 +88,8 @@ static void number_values(linker *self, bool is_branch) {
     const char *text = current->name->text;
     if (!first || strcmp(first->name->text, text) != 0) {
       first = current;
-      self->producers[first->name->value = self->graph->value_count++] = first->node;
+      first->name->value = self->graph->value_count++;
+      self->producers[first->name->value] = first->node;
       if (first->role != USE) continue;
       if (!is_branch)
         sn__reader_fail(self->reader, SN_ERROR_FORMAT, "the graph uses \"%s\", which nothing defines", text);
@@ -110,9 +111,10 @@ static void settle_inputs(linker *self) {
   if (!inputs || !ports) return;
   int count = 0;
   for (int i = 0; i < graph->input_count; i++) {
-    if (graph->inputs[i].value < 0)
+    if (graph->inputs[i].value < 0) {
       sn__reader_fail(self->reader, SN_ERROR_FORMAT, "an input of the graph has no name");
-    if (graph->inputs[i].value < 0) continue;
+      continue;
+    }
     if (self->producers[graph->inputs[i].value] == IS_CONSTANT) {
       self->ports[graph->inputs[i].value] = &graph->input_ports[i];
       continue;
@@ -146,7 +148,7 @@ static void sort_nodes(linker *self) {
   sn__onnx_node *sorted = scratch(self, (size_t)graph->node_count, sizeof *sorted);
   int placed = 0;
   for (int root = 0; visits && sorted && root < graph->node_count && !self->reader->failure; root++) {
-    if (visits[root].state == NEW) visits[root] = (struct visit){OPEN, 0, NO_NODE};
+    if (visits[root].state == NEW) visits[root] = (struct visit){.state = OPEN, .caller = NO_NODE};
     for (int at = root; at != NO_NODE && visits[at].state == OPEN && !self->reader->failure;) {
       const sn__onnx_node *node = &graph->nodes[at];
       if (visits[at].next_input == node->input_count) {
@@ -160,7 +162,7 @@ static void sort_nodes(linker *self) {
       if (producer < 0 || visits[producer].state == PLACED) continue;
       if (visits[producer].state == OPEN)
         sn__reader_fail(self->reader, SN_ERROR_FORMAT, "the graph has a cycle through \"%s\"", input->text);
-      visits[producer] = (struct visit){OPEN, 0, at};
+      visits[producer] = (struct visit){.state = OPEN, .caller = at};
       at = producer;
     }
   }
@@ -170,7 +172,7 @@ static void sort_nodes(linker *self) {
 }
 
 void sn__link_graph(sn__reader *reader, sn__onnx_graph *graph, bool is_branch) {
-  linker self = {reader, graph, sn__runtime_heap(reader->document->runtime)};
+  linker self = {.reader = reader, .graph = graph, .heap = sn__runtime_heap(reader->document->runtime)};
   for (int i = 0; i < graph->node_count; i++) add_branch_inputs(reader, &graph->nodes[i]);
   note_all(&self);
   self.mentions = scratch(&self, self.mention_count, sizeof *self.mentions);

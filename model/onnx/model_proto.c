@@ -91,7 +91,8 @@ static bool read_attribute(sn__reader *reader, sn__bytes message, context where,
   uint64_t kind = sn__reader_find(reader, message, TYPE).value;
   for (uint64_t guess = SN__ATTRIBUTE_FLOAT; kind == 0 && guess <= SN__ATTRIBUTE_STRINGS; guess++)
     if (sn__reader_find(reader, message, guess + 1).number) kind = guess;
-  switch (attribute->kind = kind) {
+  attribute->kind = kind;
+  switch (kind) {
   case SN__ATTRIBUTE_FLOAT:
   case SN__ATTRIBUTE_FLOATS: read_numbers(reader, message, kind + 1, true, attribute); break;
   case SN__ATTRIBUTE_INT:
@@ -109,7 +110,7 @@ static bool read_attribute(sn__reader *reader, sn__bytes message, context where,
     break;
   case SN__ATTRIBUTE_GRAPH:
     attribute->graph = read_graph(reader, sn__reader_find(reader, message, kind + 1).bytes,
-                                  (context){where.depth + 1, where.call});
+                                  (context){.depth = where.depth + 1, .call = where.call});
     break;
   default: break;
   }
@@ -119,7 +120,11 @@ static bool read_attribute(sn__reader *reader, sn__bytes message, context where,
 
 static void read_node(sn__reader *reader, sn__bytes message, context where, sn__onnx_node *node) {
   enum { INPUT = 1, OUTPUT = 2, NAME = 3, OP_TYPE = 4, ATTRIBUTE = 5, DOMAIN = 7 };
-  *node = (sn__onnx_node){"", "", "", .document = reader->document, .serial = reader->document->node_count++};
+  *node = (sn__onnx_node){.name = "",
+                          .op_type = "",
+                          .domain = "",
+                          .document = reader->document,
+                          .serial = reader->document->node_count++};
   node->opset = where.call ? where.call->opset : reader->document->info.opset;
   if (node->serial >= SN__MAX_NODES)
     sn__reader_fail(reader, SN_ERROR_LIMIT, "the model is past the limit of %d nodes", SN__MAX_NODES);
@@ -178,10 +183,11 @@ static void read_port_shape(sn__reader *reader, sn__bytes message, sn_port *port
 static void read_port(sn__reader *reader, sn__bytes message, bool is_main, sn_port *port,
                       sn__onnx_name *name) {
   enum { NAME = 1, TYPE = 2, TENSOR_TYPE = 1, ELEMENT_TYPE = 1, SHAPE = 2 };
-  *port = (sn_port){name->text = find_string(reader, message, NAME),
-                    SN_DTYPE_NONE,
-                    {.rank = -1},
-                    {"", "", "", "", "", "", "", ""}};
+  name->text = find_string(reader, message, NAME);
+  *port = (sn_port){.name = name->text,
+                    .dtype = SN_DTYPE_NONE,
+                    .shape = {.rank = -1},
+                    .dim_names = {"", "", "", "", "", "", "", ""}};
   sn__bytes type = sn__reader_find(reader, message, TYPE).bytes;
   sn__field tensor = sn__reader_find(reader, type, TENSOR_TYPE),
             shape = sn__reader_find(reader, tensor.bytes, SHAPE);
@@ -219,8 +225,10 @@ static void read_call(sn__reader *reader, sn__bytes message, const sn__function 
                       sn__onnx_node *node) {
   enum { INPUT = 4, OUTPUT = 5, NODE = 7, OPSET_IMPORT = 9 };
   sn__bytes body = function->message;
-  const sn__function_call call = {where.call, function, message,
-                                  find_opset(reader, body, OPSET_IMPORT, node->opset)};
+  const sn__function_call call = {.outer = where.call,
+                                  .function = function,
+                                  .node = message,
+                                  .opset = find_opset(reader, body, OPSET_IMPORT, node->opset)};
   sn__onnx_graph *graph = new_graph(reader, body, NODE, where.depth + 1);
   node->attributes = sn__reader_alloc(reader, 1, sizeof *node->attributes);
   if (!graph || !node->attributes) return;
@@ -233,7 +241,8 @@ static void read_call(sn__reader *reader, sn__bytes message, const sn__function 
     if (field.number == OUTPUT)
       graph->outputs[graph->output_count++].text = sn__reader_string(reader, field.bytes);
     if (field.number == NODE)
-      read_node(reader, field.bytes, (context){where.depth + 1, &call}, &graph->nodes[graph->node_count++]);
+      read_node(reader, field.bytes, (context){.depth = where.depth + 1, .call = &call},
+                &graph->nodes[graph->node_count++]);
   }
   if (node->input_count > graph->input_count || node->output_count > graph->output_count)
     sn__reader_fail(reader, SN_ERROR_FORMAT, "node \"%s\" has more inputs or outputs than the function %s",

@@ -1,6 +1,6 @@
+/* What every step of reading needs: failures, memory that the document owns, and fields. */
 #include "model/onnx/reader.h"
 #include "kernels/dispatch/dispatch.h"
-#include "model/onnx/file.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -11,7 +11,11 @@ typedef struct sn__onnx_chunk {
   _Alignas(8) char bytes[];
 } chunk;
 
-enum { CHUNK_BYTES = 32000, MOST_UNSUPPORTED = 4096 };
+/* With its headers, a chunk fits the heap's class of 32 KB. */
+enum { CHUNK_BYTES = 32000 };
+
+/* Each is compared with all before it, so a file must not be able to make the list long. */
+enum { MOST_UNSUPPORTED = 4096 };
 
 static sn__heap *heap_of(const sn__reader *reader) {
   return sn__runtime_heap(reader->document->runtime);
@@ -56,7 +60,8 @@ void *sn__reader_alloc(sn__reader *reader, size_t count, size_t item_size) {
   chunk *current = document->chunks;
   if (!current || current->capacity - current->used < bytes) {
     size_t capacity = bytes > CHUNK_BYTES ? bytes : CHUNK_BYTES;
-    if (!(current = sn__calloc(heap_of(reader), 1, sizeof *current + capacity))) {
+    current = sn__calloc(heap_of(reader), 1, sizeof *current + capacity);
+    if (!current) {
       reader->failure = &sn__out_of_memory;
       return NULL;
     }
@@ -111,57 +116,6 @@ size_t sn__reader_count_numbers(sn__reader *reader, sn__bytes message, uint64_t 
   return count;
 }
 
-/* The things that people take for a model. */
-static const char *other_kind_of_file(const char *data, size_t size) {
-  static const struct {
-    const char *start, *kind;
-  } signs[] = {
-      {"version https://git-lfs", "a Git LFS pointer, not the model itself; fetch that with `git lfs pull`"},
-      {"<", "an HTML or XML page, not an ONNX model"},
-      {"{", "JSON, not an ONNX model"},
-      {"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint, not an ONNX model"},
-      {"\x1f\x8b", "compressed with gzip, and not an ONNX model until it is unpacked"},
-      {"\x93NUMPY", "a NumPy array, not an ONNX model"},
-  };
-  if (size == 0) return "empty";
-  for (size_t i = 0; i < sizeof signs / sizeof signs[0]; i++)
-    if (size >= strlen(signs[i].start) && memcmp(data, signs[i].start, strlen(signs[i].start)) == 0)
-      return signs[i].kind;
-  /* Every writer puts the IR version first. Without it, only a file that parses to its end gets a hearing. */
-  sn__bytes rest = {(const unsigned char *)data, (const unsigned char *)data + size};
-  sn__wire_result result = data[0] == 0x08 ? SN__WIRE_END : SN__WIRE_OK;
-  for (sn__field field; result == SN__WIRE_OK;) result = sn__wire_field(&rest, &field);
-  return result == SN__WIRE_END ? NULL : "not an ONNX model";
-}
-
-static void read_bytes(sn__reader *reader, sn__bytes file) {
-  const char *kind =
-      reader->failure ? NULL : other_kind_of_file((const char *)file.begin, sn__bytes_size(file));
-  if (kind) sn__reader_fail(reader, SN_ERROR_FORMAT, "the file is %s", kind);
-  if (!reader->failure) sn__read_model(reader, file);
-  if (!reader->failure) sn__check_support(reader);
-}
-
-/* A file is read, not mapped, since a mapping turns a file that shrinks into a signal. */
-sn__failure *sn__onnx_read(sn__onnx_document *document, const sn__onnx_source *source,
-                           struct sn__weights *weights, sn__payloads *payloads) {
-  sn__reader reader = {document, *source, weights, payloads};
-  const char *fault = source->path ? sn__file_open(source->path, &payloads->file, &reader.file_size) : NULL;
-  payloads->has_file = source->path && !fault;
-  if (fault) sn__reader_fail(&reader, SN_ERROR_IO, "%s", fault);
-  if (source->size > SN__MAX_FILE_BYTES || reader.file_size > SN__MAX_FILE_BYTES)
-    sn__reader_fail(&reader, SN_ERROR_LIMIT, "the file is past ONNX's limit of 2 GiB");
-  if (reader.failure) return reader.failure;
-  if (source->path) {
-    const sn__bytes skimmed = sn__skim_file(&reader, payloads->file, reader.file_size);
-    read_bytes(&reader, skimmed);
-    sn__free((void *)skimmed.begin);
-  } else {
-    read_bytes(&reader, (sn__bytes){source->data, (const unsigned char *)source->data + source->size});
-  }
-  return reader.failure;
-}
-
 bool sn__onnx_keep(sn__onnx_document *document, sn_tensor *tensor) {
   if (!sn__grow(sn__runtime_heap(document->runtime), (void *)&document->tensors, document->tensor_count,
                 sizeof(sn_tensor *)))
@@ -180,27 +134,5 @@ void sn__onnx_free(sn__onnx_document *document) {
     next = current->next;
     sn__free(current);
   }
-  *document = (sn__onnx_document){document->runtime};
-}
-
-sn_tensor *sn_tensor_parse_onnx(sn_runtime *runtime, const void *data, size_t size,
-                                const sn_tensor_options *options, sn_error *error) {
-  sn_tensor_options settings;
-  if (!sn__read_owned_options(&settings, options, error)) return NULL;
-  if (!runtime || !data || size == 0) {
-    sn__error(error, size ? SN_ERROR_ARGUMENT : SN_ERROR_FORMAT,
-              size ? "the runtime or the data is NULL" : "the file is empty");
-    return NULL;
-  }
-  sn__onnx_document document = {runtime};
-  sn__reader reader = {&document};
-  const char *name;
-  sn_tensor *tensor = sn__read_tensor(&reader, (sn__bytes){data, (const unsigned char *)data + size},
-                                      settings.constant, &name, NULL);
-  if (document.unsupported)
-    sn__reader_fail(&reader, SN_ERROR_UNSUPPORTED, "Sennet lacks %s", document.unsupported[0]);
-  sn__failure_report(reader.failure, error);
-  sn__failure_release(reader.failure);
-  sn__onnx_free(&document);
-  return tensor;
+  *document = (sn__onnx_document){.runtime = document->runtime};
 }

@@ -208,12 +208,15 @@ bool sn__sizes_follow(sn__sizes *sizes, const sn__onnx_node *node, const sn__siz
   bool has_terms = false;
   for (int i = 0; i < node->input_count; i++) has_terms |= inputs[i].terms != NULL;
   if (!rule || rule->treatment == IS_LEFT_TO_OPS || (!has_terms && rule->treatment != MEASURES)) return false;
-  sn_tensor *terms =
-      rule->treatment == MEASURES ? follow_shape(sizes, node, inputs)
-      : rule->treatment == COMPUTES
-          ? follow_arithmetic(sizes, rule->kind, inputs)
-          : follow_movement(sizes, node, inputs, rule->treatment == MOVES_ALL ? node->input_count : 1);
-  if (!terms || sizes->graph->scope.failure) return sizes->graph->scope.failure != NULL;
+  sn_tensor *terms;
+  if (rule->treatment == MEASURES)
+    terms = follow_shape(sizes, node, inputs);
+  else if (rule->treatment == COMPUTES)
+    terms = follow_arithmetic(sizes, rule->kind, inputs);
+  else
+    terms = follow_movement(sizes, node, inputs, rule->treatment == MOVES_ALL ? node->input_count : 1);
+  if (sizes->graph->scope.failure) return true; /* there is nothing to import */
+  if (!terms) return false;
   *result = (sn__sized){.terms = terms};
   if (is_all_numbers(sizes, terms)) *result = (sn__sized){.tensor = sn__sized_tensor(sizes, result)};
   return true;

@@ -8,6 +8,9 @@
 /* A message's length is known only at its end, so it is written as a varint of a fixed width. */
 enum { WINDOW_BYTES = 32 << 10, LONGEST_HEADER = 32, LENGTH_BYTES = 5, WIDE_VARINT_BYTES = 10 };
 
+/* A subgraph lies three messages deeper than its parent: a node, an attribute and itself. */
+enum { DEEPEST_MESSAGE = 4 * SN__MAX_NESTING };
+
 typedef enum message_kind { OTHER, MODEL, FUNCTION, GRAPH, NODE, ATTRIBUTE, TENSOR, PAYLOAD } message_kind;
 
 /* The ways from a model to a tensor's raw_data. */
@@ -108,7 +111,7 @@ static void skim_message(skimmer *self, message_kind kind, uint64_t at, uint64_t
       copy_range(self, at, end - at > LONGEST_HEADER ? at + LONGEST_HEADER : end);
       return;
     }
-    const bool is_large = field.end - field.body > SN__LARGEST_SMALL_WEIGHT && depth < 4 * SN__MAX_NESTING;
+    const bool is_large = field.end - field.body > SN__LARGEST_SMALL_WEIGHT && depth < DEEPEST_MESSAGE;
     const message_kind child = is_large ? child_of(kind, field.tag >> 3) : OTHER;
     if (child == OTHER) {
       copy_range(self, at, field.end);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-const sn__onnx_op *const sn__onnx_tables[] = {
+static const sn__onnx_op *const tables[] = {
     sn__onnx_core_ops,      sn__onnx_elementwise_ops,
     sn__onnx_movement_ops,  sn__onnx_conv_ops,
     sn__onnx_linear_ops,    sn__onnx_pool_ops,
@@ -23,7 +23,7 @@ const sn__onnx_op *const sn__onnx_tables[] = {
 /* The newest row that is not past `opset`, or failing that the oldest. */
 static const sn__onnx_op *find_row(const char *domain, const char *name, int opset) {
   const sn__onnx_op *best = NULL;
-  for (const sn__onnx_op *const *table = sn__onnx_tables; *table && !best; table++) {
+  for (const sn__onnx_op *const *table = tables; *table && !best; table++) {
     for (const sn__onnx_op *row = *table; row->name; row++) {
       if (row->name[0] != name[0] || strcmp(row->name, name) != 0) continue;
       if (strcmp(row->domain ? row->domain : "", domain) != 0) continue;
@@ -52,8 +52,11 @@ bool sn__has_operator(const sn__onnx_node *node) {
 /* What follows an attribute's name in a row's list, or NULL if it is not there. */
 static const char *find_rule(const char *rules, const char *name) {
   size_t length = strlen(name);
-  for (; rules && *(rules += strspn(rules, " ")); rules += strcspn(rules, " "))
+  while (rules && *rules) {
     if (strcspn(rules, "= ") == length && memcmp(rules, name, length) == 0) return rules + length;
+    rules += strcspn(rules, " ");
+    rules += strspn(rules, " ");
+  }
   return NULL;
 }
 
@@ -131,11 +134,9 @@ static void find_size_roles(sn__onnx_graph *graph) {
     const uint32_t read = node->row ? node->row->value_inputs : 0;
     const bool leads =
         sn__is_size_arithmetic(node) && node->output_count == 1 && graph->size_roles[node->outputs[0].value];
+    const sn__size_role unread = leads ? SN__LEADS_TO_READ : SN__IS_DATA;
     for (int i = 0; i < node->own_input_count; i++)
-      raise_role(graph, node->inputs[i],
-                 sn__mask_has(read, i) ? SN__IS_READ
-                 : leads               ? SN__LEADS_TO_READ
-                                       : SN__IS_DATA);
+      raise_role(graph, node->inputs[i], sn__mask_has(read, i) ? SN__IS_READ : unread);
     for (int i = 0; node->row && !node->row->import && i < node->attribute_count; i++)
       take_roles_of_subgraph(graph, node, &node->attributes[i]);
   }
@@ -148,8 +149,9 @@ static void check_graph(sn__reader *reader, sn__onnx_graph *graph, const char **
     check_node(reader, node);
     for (int k = 0; k < node->attribute_count; k++) {
       sn__onnx_graph *branch = node->attributes[k].graph;
-      if (branch) check_graph(reader, branch, op_types);
-      if (branch) node->random |= branch->random;
+      if (!branch) continue;
+      check_graph(reader, branch, op_types);
+      node->random |= branch->random;
     }
     graph->random |= node->random;
   }

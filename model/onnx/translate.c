@@ -3,6 +3,9 @@
 #include "model/call.h"
 #include "model/onnx/import.h"
 
+/* A node is dispatched twice: as itself, and then as the op that it calls. */
+enum { IMPORT_COST = 2 * SN__PLANNING_COST };
+
 typedef struct value {
   sn__sized sized;
   bool is_given;  /* to the graph, and not made by its nodes */
@@ -45,7 +48,7 @@ static frame *push_frame(sn__translator *self, const sn__onnx_graph *graph, int 
   for (int i = 0; i < graph->constant_count; i++) {
     const sn__onnx_constant *constant = &graph->constants[i];
     if (constant->name.value >= 0)
-      added->values[constant->name.value] = (value){{constant->tensor}, .is_given = true};
+      added->values[constant->name.value] = (value){.sized = {.tensor = constant->tensor}, .is_given = true};
   }
   self->frame = added;
   return added;
@@ -88,13 +91,15 @@ static void mark_needed(frame *current) {
 void sn__translator_begin(sn__translator *self, sn__graph *graph, const sn__part *part,
                           sn_tensor *const *inputs, sn_tensor **outputs) {
   const sn__part_key *key = &part->key;
-  *self = (sn__translator){.graph = graph, .model = part->model, .sizes = {graph}, .outputs = outputs};
+  *self =
+      (sn__translator){.graph = graph, .model = part->model, .sizes = {.graph = graph}, .outputs = outputs};
   frame *first = graph->scope.failure ? NULL : push_frame(self, key->graph, key->output_count);
   if (!first) return;
   for (int i = 0; i < key->input_count; i++)
-    first->values[key->inputs[i]] = (value){{inputs[i]}, .is_given = true};
+    first->values[key->inputs[i]] = (value){.sized = {.tensor = inputs[i]}, .is_given = true};
   for (int i = 0; i < key->constant_count; i++)
-    first->values[key->constant_values[i]] = (value){{key->constants[i]}, .is_given = true};
+    first->values[key->constant_values[i]] =
+        (value){.sized = {.tensor = key->constants[i]}, .is_given = true};
   for (int i = 0; i < key->output_count; i++) first->outputs[i] = key->outputs[i];
   first->first_effect = key->first_effect;
   mark_needed(first);
@@ -116,7 +121,7 @@ static void enter(sn__translator *self, const sn__onnx_node *node, const sn__onn
     const int index = is_own ? i : subgraph->first_input + i - graph->own_input_count;
     const int given = is_own && i >= node->own_input_count ? -1 : node->inputs[index].value;
     inner->values[graph->inputs[i].value] =
-        (value){given < 0 ? (sn__sized){0} : caller->values[given].sized, .is_given = true};
+        (value){.sized = given < 0 ? (sn__sized){0} : caller->values[given].sized, .is_given = true};
   }
   inner->values[sn__random_key_value(graph)] = caller->values[sn__random_key_value(caller->graph)];
   for (int i = 0; i < node->output_count; i++) {
@@ -327,7 +332,7 @@ bool sn__translate_some(sn__translator *self, int *budget) {
     const sn__onnx_node *node = &current->graph->nodes[current->next_node++];
     const bool is_wanted = is_needed(current, node);
     if (is_wanted) translate_node(self, node);
-    *budget -= is_wanted ? 2 * SN__PLANNING_COST : 1;
+    *budget -= is_wanted ? IMPORT_COST : 1;
   }
   scope_of(self)->node = NULL;
   return !self->frame || scope_of(self)->failure;

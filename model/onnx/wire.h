@@ -54,7 +54,8 @@ static inline sn__wire_result sn__wire_field(sn__bytes *rest, sn__field *field) 
   uint64_t tag;
   sn__wire_result result = sn__wire_number(rest, SN__VARINT, &tag);
   if (result != SN__WIRE_OK) return result;
-  *field = (sn__field){tag >> 3, (sn__wire_type)(tag & 7), 0, {rest->begin, rest->begin}};
+  *field =
+      (sn__field){.number = tag >> 3, .type = (sn__wire_type)(tag & 7), .bytes = {rest->begin, rest->begin}};
   bool delimited = field->type == SN__DELIMITED;
   if (field->number == 0 || (field->type > SN__DELIMITED && field->type != SN__FIXED32))
     return SN__WIRE_MALFORMED;

@@ -9,12 +9,6 @@ static const sn__unary_params *unary_params(const sn__node *node) {
   return node->op->params;
 }
 
-/* The operand of `code`, if that made `y` for it alone. */
-static sn_tensor *operand_of(const sn__graph *graph, const sn_tensor *y, sn_unary_op code) {
-  const sn__node *node = sn__as_unary(sn__sole_producer(graph, y, NULL), code);
-  return node ? node->in[0] : NULL;
-}
-
 /* What `offset` was added to, to make `y`. */
 static sn_tensor *before_offset(const sn__graph *graph, const sn_tensor *y, double offset) {
   double found = 0;
@@ -35,8 +29,8 @@ static sn_tensor *before_hard_gate(const sn__graph *graph, const sn_tensor *y) {
 static int power_of(const sn__graph *graph, sn_tensor *y, const sn_tensor *x, double *factor, int depth) {
   if (y != x) y = sn__unscaled(graph, y, factor);
   if (y == x) return 1;
-  if (operand_of(graph, y, SN_UNARY_SQUARE) == x) return 2;
-  if (operand_of(graph, y, SN_UNARY_CUBE) == x) return 3;
+  if (sn__operand_of(graph, y, SN_UNARY_SQUARE) == x) return 2;
+  if (sn__operand_of(graph, y, SN_UNARY_CUBE) == x) return 3;
   const sn__node *product =
       depth < 2 ? sn__as_binary(sn__sole_producer(graph, y, NULL), SN_BINARY_MUL) : NULL;
   int left = product ? power_of(graph, product->in[0], x, factor, depth + 1) : 0;
@@ -62,22 +56,22 @@ static bool is_gelu_cubic(const sn__graph *graph, sn_tensor *y, const sn_tensor 
 
 static sn_activation gated(const sn__graph *graph, const sn_tensor *x, const sn_tensor *gate, double factor) {
   double slope = 1;
-  sn_tensor *logit = operand_of(graph, gate, SN_UNARY_SIGMOID), *centred = before_offset(graph, gate, 1);
+  sn_tensor *logit = sn__operand_of(graph, gate, SN_UNARY_SIGMOID), *centred = before_offset(graph, gate, 1);
   if (logit && sn__is_about(factor, 1) && power_of(graph, logit, x, &slope, 0) == 1)
-    return (sn_activation){SN_UNARY_SWISH, (float)slope};
-  if (operand_of(graph, gate, SN_UNARY_HARD_SIGMOID) == x && sn__is_about(factor, 1)) {
+    return (sn_activation){.op = SN_UNARY_SWISH, .alpha = (float)slope};
+  if (sn__operand_of(graph, gate, SN_UNARY_HARD_SIGMOID) == x && sn__is_about(factor, 1)) {
     const sn__unary_params *params = unary_params(sn__producer(graph, gate, NULL));
     if (sn__is_about(params->alpha, 1.0 / 6) && params->beta == 0.5)
-      return (sn_activation){SN_UNARY_HARD_SWISH};
+      return (sn_activation){.op = SN_UNARY_HARD_SWISH};
   }
   if (before_hard_gate(graph, gate) == x && sn__is_about(factor, 1.0 / 6))
-    return (sn_activation){SN_UNARY_HARD_SWISH};
+    return (sn_activation){.op = SN_UNARY_HARD_SWISH};
   if (!sn__is_about(factor, 0.5)) return (sn_activation){0};
-  if (is_multiple(graph, operand_of(graph, centred, SN_UNARY_ERF), x, 1, M_SQRT1_2))
-    return (sn_activation){SN_UNARY_GELU};
-  return (sn_activation){is_gelu_cubic(graph, operand_of(graph, centred, SN_UNARY_TANH), x)
-                             ? SN_UNARY_GELU_TANH
-                             : SN_UNARY_IDENTITY};
+  if (is_multiple(graph, sn__operand_of(graph, centred, SN_UNARY_ERF), x, 1, M_SQRT1_2))
+    return (sn_activation){.op = SN_UNARY_GELU};
+  return (sn_activation){.op = is_gelu_cubic(graph, sn__operand_of(graph, centred, SN_UNARY_TANH), x)
+                                   ? SN_UNARY_GELU_TANH
+                                   : SN_UNARY_IDENTITY};
 }
 
 void sn__pass_activations(sn__graph *graph, sn__node *node) {

@@ -1,5 +1,5 @@
 /* Finds softmax(scale * q k^T + masks) v, with a softcap or a guard against NaN. Then any attention takes in
- * the movement that splits, repeats and merges its heads. Also finds the rotary embedding beside it.
+ * the movement that splits, repeats and merges its heads.
  *
  * Seeing through a reshape takes real sizes. With open ones, the pass leaves alone what would gain from that.
  */
@@ -117,7 +117,7 @@ static bool step_back(const sn__graph *graph, int input, view *v) {
 }
 
 static sn_shape shape_in(const sn__head_layout *layout, const sn__heads *h) {
-  sn_shape shape = {RANK};
+  sn_shape shape = {.rank = RANK};
   for (int role = 0; role < RANK; role++) shape.dims[layout->axes[role]] = h->dims[role];
   return shape;
 }
@@ -161,7 +161,7 @@ static bool fold_operand(sn__graph *graph, call *c, int input) {
   sn__head_layout *layout = &c->params.operands[input];
   if (layout->parts || (!graph->has_open_sizes && c->in[input]->count == 0)) return true;
   const sn_shape first = shape_of(graph, c->in[input]);
-  view best = {c->in[input], sn__heads_of(&first, layout), c->params.scale}, v = best;
+  view best = {.x = c->in[input], .heads = sn__heads_of(&first, layout), .scale = c->params.scale}, v = best;
   for (int i = 0; i < LONGEST_RUN && step_back(graph, input, &v); i++) {
     const sn_shape shape = shape_of(graph, v.x);
     if (find_layout(&v.heads, &shape, input == Q, layout)) best = v;
@@ -190,7 +190,7 @@ static sn_tensor *submit(sn__graph *graph, const call *c) {
 }
 
 static call call_of(const sn__node *attention) {
-  call c = {*(const sn__attention_params *)attention->op->params};
+  call c = {.params = *(const sn__attention_params *)attention->op->params};
   for (int i = 0; i < SN__ATTENTION_INPUTS; i++) c.in[i] = attention->in[i];
   return c;
 }
@@ -391,7 +391,8 @@ static sn__head_layout layout_of_second(const sn__node *product, bool has_tokens
 }
 
 static call call_for(sn__graph *graph, const pattern *p, const sn__node *weighting) {
-  call c = {sn__plain_attention(sn__heads_first()), {p->product->in[0], p->product->in[1], weighting->in[1]}};
+  call c = {.params = sn__plain_attention(sn__heads_first()),
+            .in = {p->product->in[0], p->product->in[1], weighting->in[1]}};
   c.params.operands[K] = layout_of_second(p->product, true);
   c.params.operands[V] = layout_of_second(weighting, false);
   c.params.scale = p->scale;
@@ -429,47 +430,12 @@ static sn_tensor *match_attention(sn__graph *graph, const sn__node *weighting) {
              : result;
 }
 
-/* The rotary embedding, as x * cos + concat(-(second half of x), first half of x) * sin */
-
-/* The x of which `half` is the first or the second half along the last axis. */
-static sn_tensor *match_half(const sn__graph *graph, const sn_tensor *half, int which) {
-  const sn__node *slice = sn__sole_producer(graph, half, &sn__slice_class);
-  if (!slice || half->shape.rank != RANK || slice->in[0]->count != 2 * half->count) return NULL;
-  const sn__slice_params *params = slice->op->params;
-  for (int axis = 0; axis < RANK; axis++)
-    if (params->steps[axis] != 1) return NULL;
-  const int64_t size = from_end(half, 1);
-  return from_end(slice->in[0], 1) == 2 * size && params->starts[RANK - 1] == which * size ? slice->in[0]
-                                                                                           : NULL;
-}
-
-static sn_tensor *match_swapped_halves(const sn__graph *graph, const sn_tensor *y) {
-  const sn__node *concat = sn__sole_producer(graph, y, &sn__concat_class);
-  if (!concat || concat->op->input_count != 2 || sn__join_axis(concat->op) != RANK - 1) return NULL;
-  const sn__node *negation = sn__as_unary(sn__sole_producer(graph, concat->in[0], NULL), SN_UNARY_NEG);
-  sn_tensor *x = negation ? match_half(graph, negation->in[0], 1) : NULL;
-  return x == match_half(graph, concat->in[1], 0) ? x : NULL;
-}
-
-static sn_tensor *match_rotation(sn__graph *graph, const sn__node *sum) {
-  const sn__node *kept = sn__as_binary(sn__sole_producer(graph, sum->in[0], NULL), SN_BINARY_MUL);
-  const sn__node *turned = sn__as_binary(sn__sole_producer(graph, sum->in[1], NULL), SN_BINARY_MUL);
-  if (!kept || !turned || graph->has_open_sizes || match_swapped_halves(graph, turned->in[0]) != kept->in[0])
-    return NULL;
-  sn_tensor *cos = kept->in[1], *sin = turned->in[1];
-  /* The op would take the first axis of three for the batch, where broadcasting takes it for the heads. */
-  if (cos->shape.rank == 3 && cos->shape.dims[0] != 1) return NULL;
-  const sn__rotary_params params = {.layout = sn__heads_first(), .column_for_each = true};
-  return sn__submit(&graph->scope, &sn__rotary_class, &params, sizeof params,
-                    SN__INPUTS(kept->in[0], cos, sin, NULL));
-}
-
 static sn_tensor *rewritten(sn__graph *graph, sn__node *node) {
   const sn__op_class *cls = node->op->cls;
   if (as_product(node)) return match_attention(graph, node);
   if (cls == &sn__attention_class && node->op->output_count == 1) return with_folded_operands(graph, node);
   if (cls == &sn__transpose_class) return with_merged_heads(graph, node);
-  return sn__as_binary(node, SN_BINARY_ADD) ? match_rotation(graph, node) : NULL;
+  return sn__as_binary(node, SN_BINARY_ADD) ? sn__match_rotation(graph, node) : NULL;
 }
 
 void sn__pass_attention(sn__graph *graph, sn__node *node) {

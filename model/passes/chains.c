@@ -61,11 +61,16 @@ static bool is_affine(const sn__node *node, int side, sn_activation *affine) {
   const float *scalar = sn__constant_data(node->in[side]);
   if (!scalar || node->in[side]->count != 1 || node->in[side]->shape.rank > other->shape.rank) return false;
   switch (*(const sn_binary_op *)node->op->params) {
-  case SN_BINARY_ADD: *affine = (sn_activation){SN_UNARY_AFFINE, 1, *scalar}; return true;
-  case SN_BINARY_SUB:
-    *affine = (sn_activation){SN_UNARY_AFFINE, side ? 1 : -1, side ? -*scalar : *scalar};
+  case SN_BINARY_ADD:
+    *affine = (sn_activation){.op = SN_UNARY_AFFINE, .alpha = 1, .beta = *scalar};
     return true;
-  case SN_BINARY_MUL: *affine = (sn_activation){SN_UNARY_AFFINE, *scalar, -0.0f}; return true;
+  case SN_BINARY_SUB:
+    *affine =
+        (sn_activation){.op = SN_UNARY_AFFINE, .alpha = side ? 1 : -1, .beta = side ? -*scalar : *scalar};
+    return true;
+  case SN_BINARY_MUL:
+    *affine = (sn_activation){.op = SN_UNARY_AFFINE, .alpha = *scalar, .beta = -0.0f};
+    return true;
   default: return false;
   }
 }
@@ -85,11 +90,12 @@ static int add_node(chain *c, const sn__node *node) {
   sn_activation f;
   for (int side = 0; op->cls == &sn__binary_class && side < 2; side++)
     if (is_affine(node, side, &f))
-      return add_step(c, (sn__fused_step){f, .a = value_for(c, node->in[!side]), .b = -1});
+      return add_step(c, (sn__fused_step){.activation = f, .a = value_for(c, node->in[!side]), .b = -1});
 
   int in[SN__WALK_OPERANDS + SN__FUSED_STEPS] = {0};
   for (int i = 0; i < op->input_count; i++) in[i] = value_for(c, node->in[i]);
-  if (sn__op_as_activation(op, &f)) return add_step(c, (sn__fused_step){f, .a = in[0], .b = -1});
+  if (sn__op_as_activation(op, &f))
+    return add_step(c, (sn__fused_step){.activation = f, .a = in[0], .b = -1});
   if (op->cls == &sn__fused_class) return add_program(c, op->params, in);
   if (op->cls == &sn__binary_class)
     return add_step(c, (sn__fused_step){.op = *(const sn_binary_op *)op->params, .a = in[0], .b = in[1]});

@@ -35,15 +35,17 @@ static sn_tensor *match_centred(const sn__graph *graph, const sn_tensor *y, int 
 
 /* What the node divides by the square root of; and in `numerator`, what it divides. */
 static sn_tensor *match_root_division(const sn__graph *graph, sn__node *node, sn_tensor **numerator) {
-  bool divides = sn__as_binary(node, SN_BINARY_DIV);
-  for (int side = 0; divides ? side < 1 : sn__as_binary(node, SN_BINARY_MUL) && side < 2; side++) {
-    sn__node *root = sn__sole_producer(graph, node->in[!side], NULL);
+  if (sn__as_binary(node, SN_BINARY_DIV)) {
+    *numerator = node->in[0];
+    return sn__operand_of(graph, node->in[1], SN_UNARY_SQRT);
+  }
+  for (int side = 0; sn__as_binary(node, SN_BINARY_MUL) && side < 2; side++) {
+    const sn_tensor *factor = node->in[!side];
+    sn_tensor *radicand = sn__operand_of(graph, factor, SN_UNARY_RSQRT);
+    if (!radicand)
+      radicand = sn__operand_of(graph, sn__operand_of(graph, factor, SN_UNARY_RECIPROCAL), SN_UNARY_SQRT);
     *numerator = node->in[side];
-    if (!root) continue;
-    if (!divides && sn__as_unary(root, SN_UNARY_RSQRT)) return root->in[0];
-    if (!divides)
-      root = sn__as_unary(root, SN_UNARY_RECIPROCAL) ? sn__sole_producer(graph, root->in[0], NULL) : NULL;
-    if (root && sn__as_unary(root, SN_UNARY_SQRT)) return root->in[0];
+    if (radicand) return radicand;
   }
   return NULL;
 }

@@ -11,10 +11,13 @@
 #include <string.h>
 
 /* A convolution reads so few channels as fast in either layout. */
-enum { FEW_CHANNELS = 4, LARGEST_PARAMS = 1024 };
+enum { FEW_CHANNELS = 4 };
+
+/* Room on the stack for the parameters of any op that can be permuted. */
+enum { LARGEST_PARAMS = 1024 };
 
 static sn_axes inverse_of(const sn_axes *perm) {
-  sn_axes inverse = {perm->count};
+  sn_axes inverse = {.count = perm->count};
   for (int axis = 0; axis < perm->count; axis++) inverse.axes[perm->axes[axis]] = axis;
   return inverse;
 }
@@ -28,16 +31,18 @@ static bool is_transpose_by(const sn__node *node, const sn_axes *perm) {
 /* A value's note is its last transpose, which other users share. */
 static sn_tensor *permuted(sn__graph *graph, sn_tensor *x, const sn_axes *perm) {
   if (x->shape.rank < perm->count) {
-    sn_shape shape = {perm->count};
+    sn_shape shape = {.rank = perm->count};
     for (int axis = 0, from = x->shape.rank - perm->count; axis < perm->count; axis++, from++)
       shape.dims[axis] = from < 0 ? 1 : x->shape.dims[from];
-    if (!(x = sn_reshape(&graph->scope, x, shape))) return NULL;
+    x = sn_reshape(&graph->scope, x, shape);
+    if (!x) return NULL;
   }
   if (x->buffer) return sn__transposed(graph, x, *perm);
   const sn__node *known = sn__producer(graph, graph->values[x->value].note, &sn__transpose_class);
   if (is_transpose_by(known, perm) && known->in[0] == x) return known->out[0];
   sn_tensor *result = sn__transposed(graph, x, *perm);
-  return graph->values[x->value].note = result;
+  graph->values[x->value].note = result;
+  return result;
 }
 
 static void replace_by_transpose(sn__graph *graph, const sn_tensor *old, sn_tensor *result, sn_axes perm,
@@ -53,7 +58,7 @@ static void make_channels_last(sn__graph *graph, const sn__node *node) {
   sn_tensor *in[SN__CONV_INPUTS], *x = node->in[SN__CONV_X];
   if (params.input_layout != SN_NCHW || params.output_layout != SN_NCHW || node->in[SN__CONV_RESIDUAL])
     return;
-  sn_axes to_last = {x->shape.rank};
+  sn_axes to_last = {.count = x->shape.rank};
   for (int axis = 1; axis < to_last.count; axis++)
     to_last.axes[axis] = axis + 1 < to_last.count ? axis + 1 : 1;
   sn_axes to_first = inverse_of(&to_last);
@@ -90,9 +95,8 @@ static const sn__node *transpose_to_sink(const sn__graph *graph, const sn__node 
   for (int i = 0; best && i < node->op->input_count; i++) {
     if (!is_permuted(node, i) || node->in[i]->buffer) continue;
     const sn__node *transpose = sn__producer(graph, node->in[i], &sn__transpose_class);
-    gain += is_transpose_by(transpose, best->op->params) ? node->in[i]->count
-            : transpose                                  ? 0
-                                                         : -node->in[i]->count;
+    if (is_transpose_by(transpose, best->op->params)) gain += node->in[i]->count;
+    if (!transpose) gain -= node->in[i]->count;
   }
   /* A transpose that is only a view is not worth trading for one that may not be. */
   bool grows = best && !best->is_provisional && (best->op->view_offset >= 0 || node->out[0]->count > gain);
@@ -157,14 +161,17 @@ static void sink_past_reshape(sn__graph *graph, const sn__node *node) {
   run runs[SN_MAX_RANK];
   int count = find_runs(&node->in[0]->shape, result, perm, runs);
   /* A batch of 1 stays in front, where the next convolution expects it. */
-  sn_shape shape = {count > 0 && result->dims[0] == 1, {1}};
-  sn_axes gather = {0}, restore = {result->rank};
+  const bool keeps_batch = count > 0 && result->dims[0] == 1;
+  sn_shape shape = keeps_batch ? SN_SHAPE(1) : SN_SCALAR;
+  sn_axes gather = {0}, restore = {.count = result->rank};
   for (int place = 0; place < perm->count; place++) {
     for (const run *r = runs; r < runs + count; r++) {
       if (r->place != place) continue;
       for (int i = r->in_begin; i < r->in_end; i++) gather.axes[gather.count++] = perm->axes[i];
-      for (int o = r->out_begin + (r == runs && result->dims[0] == 1); o < r->out_end; o++)
-        shape.dims[restore.axes[o] = shape.rank++] = result->dims[o];
+      for (int o = r->out_begin + (r == runs && keeps_batch); o < r->out_end; o++) {
+        restore.axes[o] = shape.rank;
+        shape.dims[shape.rank++] = result->dims[o];
+      }
     }
   }
   bool moves = false;

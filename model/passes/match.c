@@ -14,14 +14,19 @@ static bool is_f32(const sn__node *node, const sn__op_class *cls) {
 }
 
 sn__node *sn__as_unary(sn__node *node, sn_unary_op code) {
-  return is_f32(node, &sn__unary_class) && ((const sn__unary_params *)node->op->params)->op == code ? node
-                                                                                                    : NULL;
+  bool matches = is_f32(node, &sn__unary_class) && ((const sn__unary_params *)node->op->params)->op == code;
+  return matches ? node : NULL;
 }
 
 sn__node *sn__as_binary(sn__node *node, sn_binary_op code) {
   bool matches = is_f32(node, &sn__binary_class) && node->op->in[1].given == SN_F32 &&
                  *(const sn_binary_op *)node->op->params == code;
   return matches ? node : NULL;
+}
+
+sn_tensor *sn__operand_of(const sn__graph *graph, const sn_tensor *y, sn_unary_op code) {
+  const sn__node *node = sn__as_unary(sn__sole_producer(graph, y, NULL), code);
+  return node ? node->in[0] : NULL;
 }
 
 bool sn__is_scalar(sn_tensor *x, double *value) {
@@ -70,7 +75,8 @@ bool sn__needs_denormals(sn_activation activation) {
 }
 
 bool sn__is_about(double value, double expected) {
-  return fabs(value - expected) <= 2e-6 * fabs(expected);
+  const double tolerance = 2e-6; /* exporters often write six digits */
+  return fabs(value - expected) <= tolerance * fabs(expected);
 }
 
 bool sn__swaps_last_axes(const sn__node *transpose) {

@@ -15,6 +15,9 @@ static inline bool sn__must_be_exact(const sn__graph *graph, const sn_tensor *x)
 sn__node *sn__as_unary(sn__node *node, sn_unary_op code);
 sn__node *sn__as_binary(sn__node *node, sn_binary_op code);
 
+/* The operand of the unary op `code`, if that made `y`, and nothing else uses `y`. */
+sn_tensor *sn__operand_of(const sn__graph *graph, const sn_tensor *y, sn_unary_op code);
+
 /* Whether `x` is a finite f32 constant of one element. */
 bool sn__is_scalar(sn_tensor *x, double *value);
 
@@ -27,6 +30,9 @@ sn_tensor *sn__match_scaling(sn__node *node, double *factor);
 
 /* Steps back over such scalings of `x`, while nothing else uses them. */
 sn_tensor *sn__unscaled(const sn__graph *graph, sn_tensor *x, double *factor);
+
+/* rotary.c: the one op that can replace a sum which is a rotary embedding. `sum` must not be NULL. */
+sn_tensor *sn__match_rotation(sn__graph *graph, const sn__node *sum);
 
 /* Whether the activation has a denormal parameter, or makes denormals of other numbers. A product that took
  * it in would flush those. */

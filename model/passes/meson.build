@@ -14,6 +14,7 @@ sources += files(
   'pads.c',
   'passes.c',
   'prologue.c',
+  'rotary.c',
   'separable.c',
   'simplify.c',
   'views.c',

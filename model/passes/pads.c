@@ -7,9 +7,9 @@
 #include <string.h>
 
 static bool fill_for(const sn__pad_params *pad, sn__window_fill *fill) {
-  *fill = pad->mode == SN_PAD_REFLECT ? SN__FILL_REFLECT
-          : pad->mode == SN_PAD_EDGE  ? SN__FILL_EDGE
-                                      : SN__FILL_ZERO;
+  *fill = SN__FILL_ZERO;
+  if (pad->mode == SN_PAD_REFLECT) *fill = SN__FILL_REFLECT;
+  if (pad->mode == SN_PAD_EDGE) *fill = SN__FILL_EDGE;
   return *fill != SN__FILL_ZERO || (pad->mode == SN_PAD_CONSTANT && pad->value.bits == 0);
 }
 

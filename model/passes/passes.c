@@ -31,7 +31,7 @@ static const struct pass {
     {"layer_norm", sn__pass_layer_norm, IF_OPEN},
     {"group_norm", sn__pass_group_norm},
     {"attention", sn__pass_attention, IF_NOT_IMAGE | IF_AWAITING},
-    {"attention", NULL, IF_NOT_IMAGE, sn__mark_awaiting},
+    {"attention", .when = IF_NOT_IMAGE, .rewrite_whole = sn__mark_awaiting},
     {"pads", sn__pass_pads},
     {"layout", sn__pass_layout},
     {"pads", sn__pass_pads}, /* again, for those that a transpose had kept from their convolution */
@@ -41,15 +41,18 @@ static const struct pass {
     {"prologue", sn__pass_prologue},
     {"chains", sn__pass_chains, IF_NOT_IMAGE | IF_AWAITING},
     {"separable", sn__pass_separable},
-    {"views", NULL, IF_SLICED, sn__pass_views},
+    {"views", .when = IF_SLICED, .rewrite_whole = sn__pass_views},
 };
 
 enum { PASS_COUNT = sizeof passes / sizeof passes[0] };
+_Static_assert(PASS_COUNT <= 32, "a set of passes has 32 bits");
 
 bool sn__passes_named(const char *names, uint32_t *set, sn_error *error) {
   *set = 0;
-  for (size_t length; names && *(names += strspn(names, ", ")); names += length) {
-    length = strcspn(names, ", ");
+  while (names) {
+    names += strspn(names, ", ");
+    const size_t length = strcspn(names, ", ");
+    if (length == 0) break;
     uint32_t named = length == 3 && memcmp(names, "all", 3) == 0 ? UINT32_MAX : 0;
     for (int i = 0; i < PASS_COUNT; i++)
       if (strlen(passes[i].name) == length && memcmp(passes[i].name, names, length) == 0) named |= SN__BIT(i);
@@ -58,6 +61,7 @@ bool sn__passes_named(const char *names, uint32_t *set, sn_error *error) {
       return false;
     }
     *set |= named;
+    names += length;
   }
   return true;
 }

@@ -1,4 +1,4 @@
-/* The rewrite passes. Each but the last is a function for sn__graph_rewrite, in a file of its own, with one
+/* The rewrite passes. Most are a function for sn__graph_rewrite, in a file of its own, with one
  * line in passes.c. A pass must leave results as they were, up to rounding.
  *
  * A pass runs once for all sizes, where the graph `has_open_sizes`, or else on a binding's real ones. With

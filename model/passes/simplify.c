@@ -28,7 +28,7 @@ static bool repeats_along(sn_tensor *x, int axis) {
 
 /* A constant that was expanded, and folded so, shrinks back along the axes that the other operand spans. */
 static sn_tensor *without_repeats(sn__graph *graph, const sn__node *node) {
-  enum { FEWEST_ELEMENTS = 256 };
+  enum { FEWEST_ELEMENTS = 256 }; /* a smaller one is as cheap to read whole */
   int side = node->in[1]->buffer != NULL;
   sn_tensor *in[] = {node->in[0], node->in[1]};
   if (!in[side]->buffer || in[side]->count < FEWEST_ELEMENTS || in[!side]->count != node->out[0]->count)

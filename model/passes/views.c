@@ -52,9 +52,11 @@ static void split_into_slices(sn__graph *graph, sn__node *node) {
   for (int i = 0; i < op->output_count; i++)
     if (!may_be_read_apart(graph, node->out[i])) return;
   int64_t start = 0;
-  for (int i = 0; i < op->output_count; start += width_of(node->out[i++]))
-    sn__graph_replace(graph, node->out[i],
-                      sn_slice(&graph->scope, node->in[0], -1, start, start + width_of(node->out[i])));
+  for (int i = 0; i < op->output_count; i++) {
+    const int64_t end = start + width_of(node->out[i]);
+    sn__graph_replace(graph, node->out[i], sn_slice(&graph->scope, node->in[0], -1, start, end));
+    start = end;
+  }
 }
 
 static void view_slice(const survey *s, sn__node *node) {
@@ -103,8 +105,10 @@ static bool is_range_of_later(const survey *s, const sn__node *concat, bool has_
   if (concat->in[0]->buffer) return false;
   place part = s->places[concat->in[0]->value];
   if (!part.home || (part.pitch != 0) != has_rows) return false;
-  for (int i = 1; i < concat->op->input_count; i++)
-    if (!is_at(s, concat->in[i], part = next_part(concat, i, part))) return false;
+  for (int i = 1; i < concat->op->input_count; i++) {
+    part = next_part(concat, i, part);
+    if (!is_at(s, concat->in[i], part)) return false;
+  }
   return !has_rows || may_be_read_apart(s->graph, concat->out[0]);
 }
 
@@ -118,7 +122,8 @@ static void assemble(const survey *s, sn__node *concat) {
   for (int i = 0; i < op->input_count; i++)
     if (concat->in[i]->count == 0) return;
   if (!concat->target)
-    put(s, concat, is_range_of_later(s, concat, has_rows) ? s->places[concat->in[0]->value] : (place){whole});
+    put(s, concat,
+        is_range_of_later(s, concat, has_rows) ? s->places[concat->in[0]->value] : (place){.home = whole});
 
   place part = s->places[whole->value];
   if (has_rows && !part.pitch) part.pitch = width_of(whole);
@@ -153,8 +158,9 @@ void sn__pass_views(sn__graph *graph) {
   count_pitched_uses(graph);
   sn__graph_rewrite(graph, split_into_slices);
   if (graph->scope.failure) return;
-  const survey s = {graph,
-                    sn__calloc(sn__runtime_heap(graph->scope.runtime), graph->value_count, sizeof(place))};
+  const survey s = {
+      .graph = graph,
+      .places = sn__calloc(sn__runtime_heap(graph->scope.runtime), graph->value_count, sizeof(place))};
   if (!s.places) {
     sn__scope_fail(&graph->scope, &sn__out_of_memory);
     return;

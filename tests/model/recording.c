@@ -118,6 +118,29 @@ TEST(what_makes_no_sense_in_a_recording_is_refused) {
                "sn_recording_begin");
 }
 
+TEST(a_shape_that_is_not_known_is_refused_with_where_it_came_from) {
+  const char *const why = "-1, which is what sn_tensor_shape gives for a pending tensor";
+  sn_tensor *x;
+  sn_scope *s = begin_with_input(&x);
+  const sn_shape unknown = sn_tensor_shape(x);
+  sn_recording_input(s, "like x", SN_F32, unknown);
+  expect_refusal(s, why);
+  s = begin_with_input(&x);
+  sn_upload(s, SN_F32, unknown, NULL);
+  expect_refusal(s, why);
+
+  s = begin_with_input(&x);
+  sn_model *model = end_with_output(s, sn_add(s, x, sn_fill(s, SN_F32, unknown, 1)));
+  expect_error(run(model, FLOATS(1)), SN_ERROR_SHAPE, why);
+  sn_model_prepare(test_scope(), model, &unknown, 1, NULL);
+  expect_error(NULL, SN_ERROR_SHAPE, why);
+  sn_model_release(model);
+
+  sn_error error;
+  ck_assert(!sn_tensor_view(put(FLOATS(1)), 0, unknown, &error) && strstr(error.message, why));
+  expect_error(sn_reshape(test_scope(), put(FLOATS(1)), unknown), SN_ERROR_SHAPE, why);
+}
+
 /* Custom ops */
 
 static void plan_scale(sn_plan *plan, void *user) {

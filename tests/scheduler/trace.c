@@ -116,3 +116,19 @@ TEST(the_trace_can_start_stop_and_be_read_while_jobs_run) {
   stop_working = true;
   pthread_join(host, NULL);
 }
+
+static void count_predecessors(const sn_trace_slice *slice, void *count) {
+  if (strcmp(slice->name, "neg") == 0) *(size_t *)count = slice->predecessor_count;
+}
+
+TEST(a_reader_follows_both_a_pin_that_timed_out_and_the_write_before_it) {
+  size_t count = 0;
+  sn_trace_start(test_runtime(), NULL, NULL);
+  sn_tensor *x = sn_relu(test_scope(), sn_scalar(test_scope(), SN_F32, 1));
+  sn_pin *reading = sn_tensor_pin(x, SN_READ, SN_FOREVER, NULL);
+  ck_assert_ptr_null(sn_tensor_pin(x, SN_WRITE, 1, NULL));
+  ck_assert(element(sn_neg(test_scope(), x), 0) == -1);
+  sn_pin_release(reading);
+  sn_trace_visit(test_runtime(), count_predecessors, &count);
+  ck_assert_uint_eq(count, 2);
+}

@@ -57,7 +57,7 @@ static sn__op *inverse_of(sn__op *op) {
   if (op->cls != &sn__transpose_class)
     return sn__unary_op(op, &unpack_class, (const void *)&op, sizeof(sn__op *), y->given, &y->shape);
   const sn_axes *perm = op->params;
-  sn_axes back = {perm->count};
+  sn_axes back = {.count = perm->count};
   for (int axis = 0; axis < perm->count; axis++)
     back.axes[(perm->axes[axis] + perm->count) % perm->count] = axis;
   return sn__unary_op(op, op->cls, &back, sizeof back, y->given, &y->shape);
@@ -101,7 +101,7 @@ static bool set_data(sn__weight *weight, sn_tensor *data, const sn__maker *maker
   if (!data) return sn__scope_lacks_memory(maker->scope);
   sn_tensor_release(weight->data);
   weight->data = data;
-  weight->batch = maker->batch;
+  weight->wave = maker->wave;
   return true;
 }
 
@@ -123,7 +123,9 @@ static void run_for(sn__maker *maker, sn__op *op, sn_tensor *const *inputs, sn__
     results.items[i] = new_elements(weights[i].handle);
     done = results.items[i] || sn__scope_lacks_memory(maker->scope);
   }
-  done = done && (maker->batch ? sn__launch : sn__evaluate)(maker->scope, op, inputs, results.items);
+  if (done)
+    done = maker->wave ? sn__launch(maker->scope, op, inputs, results.items)
+                       : sn__evaluate(maker->scope, op, inputs, results.items);
   for (int i = 0; i < op->output_count; i++) {
     sn_tensor *result = results.items[i];
     if (!done || weights[i].is_kept || (weights[i].data && weights[i].data->buffer->settled)) {
@@ -131,7 +133,7 @@ static void run_for(sn__maker *maker, sn__op *op, sn_tensor *const *inputs, sn__
       continue;
     }
     result->buffer->constant = true;
-    result->buffer->settled = maker->batch == 0;
+    result->buffer->settled = maker->wave == 0;
     maker->bytes += sn__tensor_bytes(result);
     maker->has_jobs = true;
     weights->derivation->store->has_grown |= sn__tensor_bytes(result) > SN__LARGEST_SMALL_WEIGHT;
@@ -177,9 +179,9 @@ static void compute(sn__derivation *derivation, sn__maker *maker) {
 
 /* A maker does not build on another's unfinished jobs, which may yet be cancelled. */
 sn_tensor *sn__weight_make(sn__weight *weight, sn__maker *maker) {
-  if (weight->data && maker->batch && weight->batch == maker->batch) return weight->data;
+  if (weight->data && maker->wave && weight->wave == maker->wave) return weight->data;
   if (sn__weight_is_made(weight)) return weight->data;
-  if (weight->data && maker->batch) {
+  if (weight->data && maker->wave) {
     maker->awaited = weight->data;
     return NULL;
   }

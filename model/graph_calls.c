@@ -5,7 +5,7 @@
 
 /* A result past this size, and much larger than its inputs, is cheaper to compute in each run than to keep.
  */
-enum { LARGEST_FOLDED_ELEMENTS = 1 << 22 };
+enum { LARGEST_FOLDED_ELEMENTS = 1 << 22, MOST_GROWTH = 4 };
 
 static sn__graph *graph_of(const sn_scope *scope) {
   return SN__CONTAINER(scope, sn__graph, scope);
@@ -48,7 +48,7 @@ static bool should_fold(const sn__op *op, sn_tensor *const *inputs) {
     if (inputs[i]) read += inputs[i]->count;
   }
   if (op->output_count == 0 || (op->cls->flags & (SN__OP_UNFOLDED | SN__OP_IS_KEPT))) return false;
-  return op->out[0].count <= LARGEST_FOLDED_ELEMENTS + 4 * read;
+  return op->out[0].count <= LARGEST_FOLDED_ELEMENTS + MOST_GROWTH * read;
 }
 
 static bool fold(sn__graph *graph, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
@@ -73,7 +73,7 @@ static bool add_opaque(sn__graph *graph, sn__op *op, sn_tensor *const *inputs, s
   return sn__graph_add_node(graph, op, inputs, results);
 }
 
-static bool only_moves(const sn__graph *graph, size_t first) {
+static bool all_only_move(const sn__graph *graph, size_t first) {
   for (size_t i = first; i < graph->node_count; i++) {
     const sn__node *node = graph->nodes[i];
     const sn__op_class *cls = node->op->cls;
@@ -105,12 +105,13 @@ static bool shows_example(const sn__graph *graph, const sn__op *op, sn_tensor *c
 
 static bool expand(sn__graph *graph, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
   const size_t first = graph->node_count;
-  bool saw_example = graph->has_open_sizes && shows_example(graph, op, inputs), *outer = graph->saw_example;
+  bool saw_example = graph->has_open_sizes && shows_example(graph, op, inputs);
+  bool *outer = graph->saw_example;
   graph->saw_example = &saw_example;
   const bool expanded = sn__expand(&graph->scope, op, inputs, outputs);
   graph->saw_example = outer;
   if (!expanded || !saw_example) return expanded;
-  const bool moves = only_moves(graph, first);
+  const bool moves = all_only_move(graph, first);
   retract(graph, first);
   if (!add_opaque(graph, op, inputs, outputs)) return false;
   graph->nodes[graph->node_count - 1]->only_moves = moves;
@@ -142,9 +143,9 @@ static bool fold_example(sn__graph *graph, const sn__op *op, sn_tensor *const *i
   return folded;
 }
 
-/* Recording */
+/* Taking a call */
 
-static bool record(sn__graph *graph, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
+static bool add_call(sn__graph *graph, sn__op *op, sn_tensor *const *inputs, sn_tensor **outputs) {
   sn_scope *scope = &graph->scope;
   if (sn__must_wait(scope, op, inputs)) return sn__graph_add_node(graph, op, inputs, outputs);
   if (follows_from_sizes(graph, op, inputs) && fold_example(graph, op, inputs, outputs))
@@ -165,13 +166,13 @@ static bool take(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tenso
   sn__tensor_list handles;
   if (!sn__list_open(&handles, scope, (size_t)op->input_count)) return false;
   for (int i = 0; i < op->input_count; i++) handles.items[i] = sn__graph_handle(graph_of(scope), inputs[i]);
-  const bool done = !scope->failure && record(graph_of(scope), op, handles.items, outputs);
+  const bool done = !scope->failure && add_call(graph_of(scope), op, handles.items, outputs);
   sn__list_close(&handles);
   return done;
 }
 
 void sn__graph_listen(sn__graph *graph) {
-  graph->recorder = (sn__recorder){take, peek};
-  graph->keeper = (sn__keeper){read_symbol, note_shape_read};
+  graph->recorder = (sn__recorder){.take = take, .peek = peek};
+  graph->keeper = (sn__keeper){.elements = read_symbol, .shape_was_read = note_shape_read};
   graph->scope.recorder = &graph->recorder;
 }
