@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 from harness import ROOT, Case, needs
 
 SVG = "{http://www.w3.org/2000/svg}"
+WRITE, FOREVER = 2, ctypes.c_uint64(-1)
 
 
 def job(number: int, begin: float, end: float, thread: int = 1, scope: int = 1, queued: float = 0, **args):
@@ -30,6 +31,12 @@ def scope(number: int, begin: float, end: float, label: str = "frame"):
 
 def wait(name: str, number: int, begin: float, end: float, **args):
     return span("wait", name, number, begin, end, job=number, **args)
+
+
+def call(name: str, *arguments: object) -> ctypes.c_void_p:
+    function = getattr(ctypes.CDLL(os.environ["LIBSENNET"]), "sn_" + name)
+    function.restype = ctypes.c_void_p
+    return ctypes.c_void_p(function(*arguments))
 
 
 @needs("traces")
@@ -193,39 +200,79 @@ class CriticalPath(Case):
 
     @needs("a plain library")
     def test_a_real_scope_waits_for_an_event_or_a_pin_behind_another_scope(self):
-        def call(name, *arguments):
-            function = getattr(ctypes.CDLL(os.environ["LIBSENNET"]), "sn_" + name)
-            function.restype = ctypes.c_void_p
-            return ctypes.c_void_p(function(*arguments))
-
-        f32, write, forever = 1, 2, ctypes.c_uint64(-1)
+        f32 = 1
         for cause in ("event", "pin"):
             runtime = call("runtime_create", None, None)
             setup = call("scope_begin", runtime, None)
             x = call("exp", setup, call("scalar", setup, f32, ctypes.c_double(1)))
-            call("pin_release", call("tensor_pin", x, write, forever, None))  # x is ready after this
+            call("pin_release", call("tensor_pin", x, WRITE, FOREVER, None))  # x is ready after this
             call("trace_start", runtime, None, None)
             first, second = (call("scope_begin", runtime, None) for _ in range(2))
             if cause == "event":
                 held = call("event_create", runtime, None, None)
                 call("scope_after", first, call("event_fence", held))
             else:
-                held = call("tensor_pin", x, write, forever, None)
+                held = call("tensor_pin", x, WRITE, FOREVER, None)
             call("sqrt", first, x)
             call("scope_after", second, call("scope_end", first))
             call("neg", second, call("scalar", second, f32, ctypes.c_double(1)))
             for ending in (second, setup):
                 call("scope_end", ending)
             call("event_complete" if cause == "event" else "pin_release", held)
-            call("runtime_wait", runtime, forever)
-            call("trace_save", runtime, bytes(self.folder / "t.json"), None)
-            call("runtime_destroy", runtime)
+            self.finish(runtime)
             result = self.scopes("--last=1")[0]
             names = [step["name"] for step in result["path"]]
             self.assertEqual(
                 [name for name in names if name in (cause, "sqrt", "neg")], [cause, "sqrt", "neg"]
             )
             self.assertGreater(min(result["spent_ms"][key] for key in (cause, "other_scopes", "running")), 0)
+
+    def traced_scalar(self) -> tuple[ctypes.c_void_p, ctypes.c_void_p]:
+        """A runtime that is tracing, and a finished tensor that may be written."""
+        runtime = call("runtime_create", None, None)
+        setup = call("scope_begin", runtime, None)
+        x = call("tensor_retain", call("exp", setup, call("scalar", setup, 1, ctypes.c_double(1))))
+        call("scope_end", setup)
+        call("runtime_wait", runtime, FOREVER)
+        call("trace_start", runtime, None, None)
+        return runtime, x
+
+    def finish(self, runtime: ctypes.c_void_p) -> None:
+        call("runtime_wait", runtime, FOREVER)
+        call("trace_save", runtime, bytes(self.folder / "t.json"), None)
+        call("runtime_destroy", runtime)
+
+    @needs("a plain library")
+    def test_a_scope_that_a_pin_fails_is_marked_and_has_waited_for_that_pin(self):
+        runtime, x = self.traced_scalar()
+        pin = call("tensor_pin", x, WRITE, FOREVER, None)
+        call("pin_set_label", pin, b"camera")
+        frame = call("scope_begin", runtime, None)
+        call("neg", frame, call("sqrt", frame, x))
+        call("scope_end", frame)
+        call("pin_fail", pin, b"short read")
+        self.finish(runtime)
+        (result,) = self.scopes()
+        self.assertEqual((result["status"], result["failure"]), ("job failed", "short read"))
+        steps = [(step["name"], step["node"], step["skipped"]) for step in result["path"]]
+        self.assertEqual(steps, [("pin", "write camera", False), ("sqrt", "", True), ("neg", "", True)])
+        self.assertEqual(result["path"][0]["at_ms"], 0)
+        self.assertEqual(result["spent_ms"]["pin"], result["path"][0]["took_ms"])
+        self.assertEqual((result["jobs"], result["work_ms"]), (0, 0))
+        text = self.sennet("trace", "t.json", "--svg=t.svg")
+        for words in ("FAILED (job failed): short read", "pin  write camera  (failed)", "neg  (skipped)"):
+            self.assertIn(words, text)
+        self.assertIn("failed: short read", (self.folder / "t.svg").read_text())
+
+    @needs("a plain library")
+    def test_a_bad_call_marks_its_scope_and_no_other(self):
+        runtime, x = self.traced_scalar()
+        for operand in (None, x):
+            frame = call("scope_begin", runtime, None)
+            call("neg", frame, operand)
+            call("scope_end", frame)
+        self.finish(runtime)
+        self.assertEqual(sorted(result["status"] for result in self.scopes()), ["bad argument", "ok"])
 
 
 unittest.main()

@@ -11,7 +11,8 @@ static int by_thread(const void *left, const void *right) {
 }
 
 static bool is_part_of_task(const record *item) {
-  return item->job > 0 && item->end >= 0 && (item->kind == JOB || is_wait(item->kind));
+  return item->job > 0 && item->end >= 0 &&
+         (item->kind == JOB || item->kind == SKIPPED_JOB || is_wait(item->kind));
 }
 
 /* The records that make no task come first. */
@@ -205,6 +206,8 @@ void free_timeline(timeline *self) {
   for (size_t i = 0; i < self->record_count; i++) {
     free(self->records[i].name);
     free(self->records[i].node);
+    free(self->records[i].status);
+    free(self->records[i].failure);
     free(self->records[i].after);
   }
   for (size_t i = 0; i < self->task_count; i++) {

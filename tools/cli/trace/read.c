@@ -50,6 +50,8 @@ static void add_record(timeline *self, event_kind kind, const cJSON *event) {
                   .thread = (int)earlier(number_at(event, "tid"), INT32_MAX),
                   .name = format_text("%s", string_at(kind == THREAD_NAME ? args : event, "name")),
                   .node = format_text("%s", string_at(args, "node")),
+                  .status = format_text("%s", string_at(args, "status")),
+                  .failure = format_text("%s", string_at(args, "failure")),
                   .begin = time_at(event, "ts"),
                   .end = kind == JOB ? time_at(event, "ts") + time_at(event, "dur") : -1,
                   .queued = time_at(args, "queue_wait_us"),
@@ -67,6 +69,7 @@ static void add_record(timeline *self, event_kind kind, const cJSON *event) {
 static event_kind kind_of_span(const cJSON *event) {
   const char *category = string_at(event, "cat"), *name = string_at(event, "name");
   if (strcmp(category, "scope") == 0) return SCOPE;
+  if (strcmp(category, "skipped") == 0) return SKIPPED_JOB;
   if (strcmp(category, "wait") != 0) return HOST_SPAN;
   if (strcmp(name, "pin") == 0) return PIN;
   return strcmp(name, "event") == 0 ? EVENT : FENCE;

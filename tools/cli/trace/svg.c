@@ -109,12 +109,15 @@ static void draw_text(const picture *self, double x, int y, const char *anchor, 
   fputs("</text>\n", self->file);
 }
 
-/* A hairline parts each bar from the next, and the shortest can still be seen. */
+/* A hairline parts each bar from the next, and the shortest can still be seen. What failed has a red edge. */
 static void draw_bar(const picture *self, const record *item, int y, int height) {
   double x = x_of(self, item->begin);
-  fprintf(self->file, "<rect x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\" fill=\"%s\"><title>", x, y,
-          fmax(x_of(self, item->end) - x - 0.3, THINNEST), height, colour_of(self, item));
+  fprintf(self->file, "<rect x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\" fill=\"%s\"%s><title>", x, y,
+          fmax(x_of(self, item->end) - x - 0.3, THINNEST), height, colour_of(self, item),
+          item->status[0] ? " stroke=\"red\"" : "");
   put_escaped(self->file, item->name);
+  if (item->status[0]) fputs(", failed: ", self->file);
+  put_escaped(self->file, item->failure);
   fputs("</title></rect>\n", self->file);
 }
 

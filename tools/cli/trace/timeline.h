@@ -7,7 +7,17 @@
 
 #include "cli.h"
 
-typedef enum event_kind { JOB, JOIN, PIN, EVENT, FENCE, SCOPE, HOST_SPAN, THREAD_NAME } event_kind;
+typedef enum event_kind {
+  JOB,
+  SKIPPED_JOB,
+  JOIN,
+  PIN,
+  EVENT,
+  FENCE,
+  SCOPE,
+  HOST_SPAN,
+  THREAD_NAME
+} event_kind;
 
 /* The scope of the jobs that the runtime makes for itself, such as packing. */
 enum { RUNTIME_SCOPE = 0 };
@@ -17,8 +27,9 @@ typedef struct record {
   event_kind kind;
   int thread;
   char *name, *node;
-  int64_t begin, end; /* `end` is -1 while a span is open */
-  int64_t nested;     /* how much of it went to the slices inside it */
+  char *status, *failure; /* how and why a scope or a wait failed, or a job was skipped; or "" */
+  int64_t begin, end;     /* `end` is -1 while a span is open */
+  int64_t nested;         /* how much of it went to the slices inside it */
   int64_t queued;
   int64_t id, job, parent, scope, width;
   int64_t *after; /* the jobs that had to be done first, for their data or for a buffer */

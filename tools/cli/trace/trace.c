@@ -78,6 +78,7 @@ static void print_steps(analysis *self, bool whole) {
            slice->node[0] ? "  " : "", slice->node);
     if (slice->scope != self->scope->scope && slice->scope != RUNTIME_SCOPE)
       printf("  (scope %" PRId64 ")", slice->scope);
+    if (slice->status[0]) printf("  (%s)", slice->kind == SKIPPED_JOB ? "skipped" : "failed");
     putchar('\n');
   }
 }
@@ -85,6 +86,7 @@ static void print_steps(analysis *self, bool whole) {
 static void print_text(analysis *self, bool whole) {
   printf("Scope %" PRId64 ", \"%s\", began at %.3f ms and took %.3f ms\n", self->scope->scope,
          self->scope->name, in_ms((double)self->scope->begin), in_ms(self->time));
+  if (self->scope->status[0]) printf("  FAILED (%s): %s\n", self->scope->status, self->scope->failure);
   for (int i = 0; i < CAUSE_COUNT; i++)
     if (self->path.spent[i] > 0)
       printf("  %10.3f ms %5.1f%%  %s\n", in_ms((double)self->path.spent[i]),
@@ -100,11 +102,20 @@ static void print_text(analysis *self, bool whole) {
   putchar('\n');
 }
 
+static void print_json_outcome(const record *item) {
+  fputs(", \"status\": ", stdout);
+  print_json_string(item->status[0] ? item->status : sn_status_name(SN_OK));
+  fputs(", \"failure\": ", stdout);
+  print_json_string(item->failure);
+}
+
 static void print_json_step(const step *taken, const record *scope) {
   fputs("{\"name\": ", stdout);
   print_json_string(taken->task->slices->name);
   fputs(", \"node\": ", stdout);
   print_json_string(taken->task->slices->node);
+  printf(", \"skipped\": %s, \"failure\": ", taken->task->kind == SKIPPED_JOB ? "true" : "false");
+  print_json_string(taken->task->slices->failure);
   printf(", \"job\": %" PRId64 ", \"scope\": %" PRId64
          ", \"at_ms\": %.6f, \"waited_ms\": %.6f, \"took_ms\": %.6f}",
          taken->task->job, taken->task->scope, in_ms((double)(taken->begin - scope->begin)),
@@ -114,6 +125,7 @@ static void print_json_step(const step *taken, const record *scope) {
 static void print_json(const analysis *self) {
   printf("{\"scope\": %" PRId64 ", \"label\": ", self->scope->scope);
   print_json_string(self->scope->name);
+  print_json_outcome(self->scope);
   printf(", \"begin_ms\": %.6f, \"time_ms\": %.6f, \"jobs\": %zu, \"work_ms\": %.6f, \"span_ms\": %.6f",
          in_ms((double)self->scope->begin), in_ms(self->time), self->jobs, in_ms(self->work),
          in_ms(self->span));
@@ -169,7 +181,8 @@ static bool choose_scopes(const timeline *trace, const arguments *args, scope_li
   for (size_t i = 0; i < trace->record_count; i++) {
     const record *scope = &trace->records[i];
     if (scope->kind != SCOPE || scope->end < 0 || scope->begin < since) continue;
-    if (tasks_of(trace, scope->scope).count > 0 && (!args->scope || is_named(scope, args->scope)))
+    const bool is_of_interest = tasks_of(trace, scope->scope).count > 0 || scope->status[0];
+    if (is_of_interest && (!args->scope || is_named(scope, args->scope)))
       scopes->items[scopes->count++] = scope;
   }
   if (trace->dropped)
