@@ -4,11 +4,12 @@ import ctypes
 import json
 import locale
 import os
+import re
 import subprocess
 import unittest
-from itertools import pairwise
+from itertools import pairwise, product
 
-from harness import F32, ROOT, Case, model
+from harness import F32, ROOT, Case, graph_model, model
 
 
 class Trace(Case):
@@ -37,6 +38,19 @@ class Trace(Case):
             self.assertTrue(start["id"] == end["id"] and start["ts"] <= end["ts"] and end["bp"] == "e")
             for point in (start, end):
                 self.assertTrue(any(a <= round(point["ts"] * 1e3) <= b for a, b in spans[point["tid"]]))
+
+    def test_the_profile_adds_up_to_the_run_though_jobs_overlap(self):
+        branches = {name: (name, "x") for name in ("Exp", "Tanh", "Erf", "Sqrt")}
+        self.write("m.onnx", graph_model({"x": (F32, [1 << 17])}, branches))
+        for flag, threads in product(("--profile", "--nodes"), (1, 3)):
+            table = self.sennet("bench", "m.onnx", "--runs=8", f"--threads={threads}", flag)
+            *rows, total = re.findall(r"(?m)^(\S+(?: [a-z)]+)*) +(\d*) +(-?[\d.]+) +(-?[\d.]+)%", table)
+            self.assertEqual((rows[-1][0], total[0]), ("(between jobs)", "(the traced run)"))
+            self.assertEqual([jobs for name, jobs, _, _ in rows if name.title() in branches], ["1"] * 4)
+            for column in (2, 3):  # microseconds and percent, each rounded to a tenth
+                figures = [float(row[column]) for row in rows]
+                self.assertGreaterEqual(min(figures), 0)
+                self.assertAlmostEqual(sum(figures), float(total[column]), delta=0.05 * (len(rows) + 1))
 
     def test_any_bytes_in_a_name_are_escaped(self):
         self.write("m.onnx", model({"x": (F32, [4])}, "Relu", name=b'a "b" \\ \n \xff \xc3\xa9'))
