@@ -145,19 +145,21 @@ INLINE vf input_vector(sn__winograd_form form, float *to, int64_t position_strid
   return energy[0] + energy[1];
 }
 
-INLINE void add_squares(vf *sums, const float *const *pixels, int count, int64_t channels, int64_t c,
-                        bool whole) {
+INLINE void add_squares(vf *sums, const float *const *pixels, int count, int64_t channels,
+                        const float *counted, int64_t c, bool whole) {
+  const vi mask = (vi)load(counted + c, whole, channels - c) != 0;
   UNROLL for (int i = 0; i < count; i++) {
-    const vf v = load(pixels[i] + c, whole, channels - c);
+    const vf v = (vf)((vi)load(pixels[i] + c, whole, channels - c) & mask);
     sums[i] = vf_fma(v, v, sums[i]);
   }
 }
 
 /* Adds the energy of each of a few pixels to the lanes of its sum. */
-INLINE void energies(vf *sums, const float *const *pixels, int count, int64_t channels) {
+INLINE void energies(vf *sums, const float *const *pixels, int count, int64_t channels,
+                     const float *counted) {
   int64_t c = 0;
-  for (; c + LANES <= channels; c += LANES) add_squares(sums, pixels, count, channels, c, true);
-  if (c < channels) add_squares(sums, pixels, count, channels, c, false);
+  for (; c + LANES <= channels; c += LANES) add_squares(sums, pixels, count, channels, counted, c, true);
+  if (c < channels) add_squares(sums, pixels, count, channels, counted, c, false);
 }
 
 INLINE float least_sum(const vf *sums, int count) {
@@ -171,7 +173,7 @@ INLINE float least_sum(const vf *sums, int count) {
 
 INLINE sn__winograd_energy input(sn__winograd_form form, float *to, int64_t position_stride,
                                  const float *const *pixels, const float *patch, int64_t row_stride,
-                                 int64_t pitch, int64_t channels, bool listed) {
+                                 int64_t pitch, int64_t channels, const float *counted, bool listed) {
   const int size = sn__winograd_sizes_of(form).patch, first = (size - 1) / 2,
             across = form == SN__WINOGRAD_4 ? 2 : 1;
   const float *centre[4];
@@ -187,17 +189,17 @@ INLINE sn__winograd_energy input(sn__winograd_form form, float *to, int64_t posi
   if (c < channels)
     whole +=
         input_vector(form, to, position_stride, pixels, patch, row_stride, pitch, channels, c, listed, false);
-  energies(central, centre, across * across, channels);
+  energies(central, centre, across * across, channels, counted);
   return (sn__winograd_energy){.patch = vf_sum(whole), .centre = least_sum(central, across * across)};
 }
 
-static float least_window(sn__winograd_sizes sizes, const float *const *pixels, int64_t channels, int rows,
-                          int columns) {
+static float least_window(sn__winograd_sizes sizes, const float *const *pixels, int64_t channels,
+                          const float *counted, int rows, int columns) {
   vf thirds[MAX_PATCH][MAX_SIDE], windows[MAX_SIDE * MAX_SIDE];
   for (int y = 0; y < (rows - 1) * sizes.stride + 3; y++) {
     for (int x = 0; x < columns; x++) {
       vf three[3] = {0};
-      energies(three, pixels + y * sizes.patch + x * sizes.stride, 3, channels);
+      energies(three, pixels + y * sizes.patch + x * sizes.stride, 3, channels, counted);
       thirds[y][x] = three[0] + three[1] + three[2];
     }
   }
@@ -207,13 +209,14 @@ static float least_window(sn__winograd_sizes sizes, const float *const *pixels, 
   return least_sum(windows, rows * columns);
 }
 
-static void traits(int32_t *to, const float *matrix, int64_t rows, int64_t columns) {
+static void traits(int32_t *to, const float *weights, int64_t channels, int64_t filters) {
   /* A patch that is transformed has values under 2^64, as its energy is finite. */
   const float huge = 0x1p32F, rounder = 0x1p23F;
-  for (int64_t j = 0; j < columns; j += LANES) {
+  for (int64_t j = 0; j < filters; j += LANES) {
     vi found = vi_splat(0);
-    for (int64_t i = 0; i < rows; i++) {
-      const vf w = vf_load(matrix + i * columns + j), size = vf_abs(w);
+    for (int i = 0; i < SN__WINOGRAD_TAPS * channels; i++) {
+      const vf w = vf_load(weights + i * filters + j), size = vf_abs(w);
+      found |= (w != 0.0F) & SN__USES_CHANNEL << i % (int)channels;
       found |= ((w > 0.0F) & SN__HAS_POSITIVE) | ((w < 0.0F) & SN__HAS_NEGATIVE);
       found |= (((size + rounder) - rounder != size) & SN__HAS_FRACTION) | (~(size < huge) & SN__HAS_HUGE);
     }
@@ -292,23 +295,25 @@ INLINE void output(sn__winograd_form form, const sn__winograd_tile *shared) {
   if (c < tile.channels) output_vector(form, &tile, c, false);
 }
 
-#define DEFINE_TRANSFORMS(name, form)                                                                \
-  static void filters_##name(float *to, int64_t position_stride, const float *taps, int64_t count) { \
-    filters(form, to, position_stride, taps, count);                                                 \
-  }                                                                                                  \
-  static sn__winograd_energy input_##name(float *to, int64_t position_stride, const float *patch,    \
-                                          int64_t row_stride, int64_t pitch, int64_t channels) {     \
-    return input(form, to, position_stride, NULL, patch, row_stride, pitch, channels, false);        \
-  }                                                                                                  \
-  static sn__winograd_energy edge_input_##name(float *to, int64_t position_stride,                   \
-                                               const float *const *pixels, int64_t channels) {       \
-    return input(form, to, position_stride, pixels, NULL, 0, 0, channels, true);                     \
-  }                                                                                                  \
-  static void output_##name(const sn__winograd_tile *tile) {                                         \
-    output(form, tile);                                                                              \
-  }                                                                                                  \
-  static void plain_output_##name(const sn__winograd_tile *tile) {                                   \
-    plain_output(form, tile);                                                                        \
+#define DEFINE_TRANSFORMS(name, form)                                                                  \
+  static void filters_##name(float *to, int64_t position_stride, const float *taps, int64_t count) {   \
+    filters(form, to, position_stride, taps, count);                                                   \
+  }                                                                                                    \
+  static sn__winograd_energy input_##name(float *to, int64_t position_stride, const float *patch,      \
+                                          int64_t row_stride, int64_t pitch, int64_t channels,         \
+                                          const float *counted) {                                      \
+    return input(form, to, position_stride, NULL, patch, row_stride, pitch, channels, counted, false); \
+  }                                                                                                    \
+  static sn__winograd_energy edge_input_##name(float *to, int64_t position_stride,                     \
+                                               const float *const *pixels, int64_t channels,           \
+                                               const float *counted) {                                 \
+    return input(form, to, position_stride, pixels, NULL, 0, 0, channels, counted, true);              \
+  }                                                                                                    \
+  static void output_##name(const sn__winograd_tile *tile) {                                           \
+    output(form, tile);                                                                                \
+  }                                                                                                    \
+  static void plain_output_##name(const sn__winograd_tile *tile) {                                     \
+    plain_output(form, tile);                                                                          \
   }
 DEFINE_TRANSFORMS(2, SN__WINOGRAD_2)
 DEFINE_TRANSFORMS(4, SN__WINOGRAD_4)

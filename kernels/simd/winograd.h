@@ -10,7 +10,7 @@
 
 #include <stdint.h>
 
-enum { SN__WINOGRAD_MAX_PATCH = 6, SN__WINOGRAD_MAX_POSITIONS = 36 };
+enum { SN__WINOGRAD_TAPS = 9, SN__WINOGRAD_MAX_PATCH = 6, SN__WINOGRAD_MAX_POSITIONS = 36 };
 
 typedef enum sn__winograd_form {
   SN__WINOGRAD_2, /* F(2x2, 3x3): 16 products in place of 36 */
@@ -45,7 +45,7 @@ typedef struct sn__winograd_tile {
 
 /* The energy of some pixels is the sum of their squares. Each window of a tile holds a pixel of the patch's
  * centre, which is 2x2 for F(4x4, 3x3) and otherwise one pixel. So no window has less energy than `centre`.
- */
+ * Windows and the centre leave out each channel whose entry in `counted` is 0. */
 typedef struct sn__winograd_energy {
   float patch, centre; /* of the whole, and the least of any central pixel */
 } sn__winograd_energy;
@@ -55,10 +55,10 @@ typedef struct sn__winograd_transforms {
   void (*filters)(float *to, int64_t position_stride, const float *taps, int64_t count);
   /* Transforms a patch that lies inside the image. */
   sn__winograd_energy (*input)(float *to, int64_t position_stride, const float *patch, int64_t row_stride,
-                               int64_t pitch, int64_t channels);
+                               int64_t pitch, int64_t channels, const float *counted);
   /* The same for a patch whose pixels are listed, row by row. */
   sn__winograd_energy (*edge_input)(float *to, int64_t position_stride, const float *const *pixels,
-                                    int64_t channels);
+                                    int64_t channels, const float *counted);
   void (*output)(const sn__winograd_tile *tile);
   /* The same where the first positions already hold the sums for the tile's pixels, row by row. */
   void (*plain_output)(const sn__winograd_tile *tile);
@@ -69,17 +69,19 @@ enum {
   SN__HAS_POSITIVE = 1 << 0,
   SN__HAS_NEGATIVE = 1 << 1,
   SN__HAS_FRACTION = 1 << 2,
-  SN__HAS_HUGE = 1 << 3
+  SN__HAS_HUGE = 1 << 3,
+  SN__USES_CHANNEL = 1 << 4 /* and the bits above it, one for each channel that has a weight other than 0 */
 };
 
 typedef struct sn__winograd_kernels {
   sn__winograd_transforms forms[SN__WINOGRAD_FORMS];
   /* The least energy of the 3x3 windows that make the first rows and columns of a tile, from its listed
    * patch. */
-  float (*least_window)(sn__winograd_sizes sizes, const float *const *pixels, int64_t channels, int rows,
-                        int columns);
-  /* What each column of a matrix holds, as SN__HAS_ bits. `columns` is a whole number of vectors. */
-  void (*traits)(int32_t *to, const float *matrix, int64_t rows, int64_t columns);
+  float (*least_window)(sn__winograd_sizes sizes, const float *const *pixels, int64_t channels,
+                        const float *counted, int rows, int columns);
+  /* What each filter holds, from weights in the order [tap][channel][filter]. `filters` is a whole number of
+   * vectors. */
+  void (*traits)(int32_t *to, const float *weights, int64_t channels, int64_t filters);
 } sn__winograd_kernels;
 
 SN__DECLARE_KERNELS(sn__winograd_kernels);

@@ -9,7 +9,8 @@
  *
  * Each pixel of a tile gets rounding errors in proportion to the whole patch, and not to its own window. So a
  * tile takes the direct sum if its patch is not finite, or far outweighs one of its windows. That keeps a NaN
- * or a spike to the windows that hold it, and the sum of a window of zeros at zero. */
+ * or a spike to the windows that hold it, and the sum of a window of zeros at zero. A window is weighed
+ * only in the channels that every filter uses, as another's values could hide a hole from the filter. */
 
 #include "kernels/ops/conv/algorithm.h"
 #include "kernels/ops/conv/winograd_weights.h"
@@ -43,7 +44,7 @@ typedef struct winograd {
   int positions, filters;
   uint8_t filter_of[SN__WINOGRAD_MAX_POSITIONS];
   sn__gemm_layout layout;
-  int64_t filter_stride, plain_at, verdict_at; /* in the packed weights */
+  int64_t filter_stride, plain_at, verdict_at, counted_at; /* in the packed weights */
   int64_t tiles_across, tiles_down, tiles;
   int64_t units;                     /* 0 where the steps are stages */
   int64_t bands;                     /* where they are */
@@ -98,36 +99,38 @@ static int inside(const sn__conv *conv, int axis, int64_t at) {
 }
 
 /* The full test, for a tile that its centre has not cleared. */
-static bool is_uneven(const sn__conv *conv, const float *x, corner at, float energy) {
+static bool is_uneven(const sn__conv *conv, const sn__conv_data *data, corner at, float energy) {
   const winograd *w = conv->plan;
   const float *pixels[SN__WINOGRAD_MAX_POSITIONS];
   if (!isfinite(energy)) return true;
-  const int count = list_patch(conv, x, at, pixels);
+  const int count = list_patch(conv, data->x, at, pixels);
   if (energy >= least_energy)
-    return energy / most_outweighed > w->kernels->least_window(w->sizes, pixels, conv->group_in,
-                                                               inside(conv, SN__HEIGHT, at.y),
-                                                               inside(conv, SN__WIDTH, at.x));
+    return energy / most_outweighed >
+           w->kernels->least_window(w->sizes, pixels, conv->group_in, data->w + w->counted_at,
+                                    inside(conv, SN__HEIGHT, at.y), inside(conv, SN__WIDTH, at.x));
   for (int i = 0; i < count; i++)
     if (memcmp(pixels[i], w->zeros, (size_t)conv->group_in * sizeof(float)) != 0) return true;
   return false;
 }
 
-static sn__winograd_energy transform_patch(const sn__conv *conv, const float *x, corner at, float *to) {
+static sn__winograd_energy transform_patch(const sn__conv *conv, const sn__conv_data *data, corner at,
+                                           float *to) {
   const winograd *w = conv->plan;
+  const float *x = data->x, *counted = data->w + w->counted_at;
   const sn__window_axis *down = &conv->geometry.axes[SN__HEIGHT], *across = &conv->geometry.axes[SN__WIDTH];
   const int64_t size = w->sizes.patch, pitch = conv->pixel_stride, row_stride = across->in * pitch;
   const int64_t top = sn__window_coordinate(down, at.y, 0), left = sn__window_coordinate(across, at.x, 0);
   if (top >= 0 && top + size <= down->in && left >= 0 && left + size <= across->in) {
     const float *patch = x + at.image * conv->image_stride + top * row_stride + left * pitch;
-    return w->transforms->input(to, w->in_position, patch, row_stride, pitch, conv->group_in);
+    return w->transforms->input(to, w->in_position, patch, row_stride, pitch, conv->group_in, counted);
   }
   const float *pixels[SN__WINOGRAD_MAX_POSITIONS];
   list_patch(conv, x, at, pixels);
-  return w->transforms->edge_input(to, w->in_position, pixels, conv->group_in);
+  return w->transforms->edge_input(to, w->in_position, pixels, conv->group_in, counted);
 }
 
 static bool is_always_direct(const winograd *w, const sn__conv_data *data) {
-  return ((const float *)data->w)[w->verdict_at] != 0;
+  return data->w[w->verdict_at] != 0;
 }
 
 /* Sets `direct` for each tile that must take the direct sum. */
@@ -143,11 +146,11 @@ static void transform_input(const sn__conv *conv, const sn__conv_data *data, sn_
   sn__winograd_energy energies[MAX_SHARED_TILES];
   corner at = corner_of(w, tiles.begin);
   for (int64_t i = 0; i < count; i++, advance(w, &at))
-    energies[i] = transform_patch(conv, data->x, at, to + i * w->in_stride);
+    energies[i] = transform_patch(conv, data, at, to + i * w->in_stride);
   for (int64_t i = 0; i < count; i++) {
     const sn__winograd_energy energy = energies[i];
     const bool is_clear = energy.patch >= least_energy && energy.patch / most_outweighed < energy.centre;
-    direct[i] = !is_clear && is_uneven(conv, data->x, corner_of(w, tiles.begin + i), energy.patch);
+    direct[i] = !is_clear && is_uneven(conv, data, corner_of(w, tiles.begin + i), energy.patch);
   }
 }
 
@@ -167,7 +170,7 @@ static void sum_directly(const sn__conv *conv, const sn__conv_data *data, corner
   layout.depth *= SN__WINOGRAD_TAPS;
   sn__gemm(&(sn__gemm_task){
       .layout = &layout,
-      .packed = (const float *)data->w + w->plain_at,
+      .packed = data->w + w->plain_at,
       .a = {.data = patch, .row_offsets = windows, .tap_offsets = window_rows, .taps = KERNEL},
       .rows = side * side,
       .end = layout.columns,
@@ -395,6 +398,7 @@ bool sn__conv_plan_winograd(sn__op *op, sn__conv *conv, sn__winograd_form form) 
   w->filter_stride = sn__gemm_packed_count(&w->layout);
   w->plain_at = sn__winograd_plain_at(&pack);
   w->verdict_at = sn__winograd_verdict_at(&pack);
+  w->counted_at = sn__winograd_counted_at(&pack);
   for (int i = 0; i < w->positions; i++)
     w->filter_of[i] = (uint8_t)(sn__min(i / sizes.patch, sizes.filter - 1) * sizes.filter +
                                 sn__min(i % sizes.patch, sizes.filter - 1));

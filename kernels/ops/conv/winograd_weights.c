@@ -1,7 +1,9 @@
 /* The first stage packs the filters and notes what each holds. The second judges them from those notes.
  *
  * Filters that count or average, which are whole numbers or all of one sign, give sums that a model may rely
- * on to be exact, or never negative. Winograd's algorithm keeps neither, so they take the direct sum. */
+ * on to be exact, or never negative. Winograd's algorithm keeps neither, so they take the direct sum. So do
+ * filters that each use channels of their own, since too few channels then tell what a window holds for all.
+ */
 #include "kernels/ops/conv/winograd_weights.h"
 
 #include <string.h>
@@ -10,7 +12,10 @@ enum {
   SLAB = 8, /* a unit is this many input channels of one panel, whose nine taps then stay in L1 */
   /* Training leaves a filter of one sign now and then, so it takes one in this many to rule the algorithm
      out. */
-  FILTERS_PER_COUNTER = 4
+  FILTERS_PER_COUNTER = 4,
+  /* With fewer common channels than one in this many, many tiles would fail their test after the work is
+     done. */
+  CHANNELS_PER_COMMON = 4
 };
 
 typedef struct unit {
@@ -37,13 +42,13 @@ static unit unit_at(const sn__gemm_layout *layout, int64_t index) {
 
 static bool plan(sn__op *op) {
   const sn__winograd_pack *p = op->params;
-  const int64_t count = sn__size_add(sn__winograd_verdict_at(p), 1);
+  const int64_t count = sn__size_add(sn__winograd_counted_at(p), p->layout.depth);
   const int64_t units = sn__panel_count(&p->layout) * slab_count(&p->layout);
   const int64_t notes = slab_count(&p->layout) * padded_columns(&p->layout);
   op->scratch_bytes = (int64_t)sizeof(float) * SN__WINOGRAD_TAPS * SLAB * p->layout.panel;
   op->workspace_bytes = notes * (int64_t)sizeof(int32_t);
   sn__op_stage(op, units, 2 * (double)count / (double)units);
-  sn__op_stage(op, 1, (double)notes);
+  sn__op_stage(op, 1, (double)(SLAB * notes));
   return sn__op_output(op, 0, SN_F32, SN_SHAPE(count));
 }
 
@@ -82,29 +87,57 @@ static void pack(const sn__tile *tile, const sn__winograd_pack *p, const unit *u
                                   sn__gemm_packed_count(layout), taps, count);
   for (int64_t tap = 0; tap < SN__WINOGRAD_TAPS; tap++)
     memcpy(packed + plain_at(p, u, tap), taps + tap * count, (size_t)count * sizeof *taps);
-  kernels->traits(notes + u->slab * padded_columns(layout) + u->column, taps, SN__WINOGRAD_TAPS * u->channels,
-                  u->width);
+  kernels->traits(notes + u->slab * padded_columns(layout) + u->column, taps, u->channels, u->width);
 }
 
-static bool needs_direct_sums(const sn__gemm_layout *layout, int32_t *notes) {
-  const int64_t stride = padded_columns(layout), slabs = slab_count(layout);
-  for (int64_t slab = 1; slab < slabs; slab++)
-    for (int64_t j = 0; j < layout->columns; j++) notes[j] |= notes[slab * stride + j];
+/* What one filter holds, over all its channels. It is 0 for a filter of zeros, which sums to zero either way.
+ */
+static int32_t traits_of(const sn__gemm_layout *layout, const int32_t *notes, int64_t filter) {
+  const int64_t stride = padded_columns(layout);
+  int32_t traits = 0;
+  for (int64_t slab = 0; slab < slab_count(layout); slab++) traits |= notes[slab * stride + filter];
+  return traits;
+}
+
+static bool counts_or_is_huge(const sn__gemm_layout *layout, const int32_t *notes) {
   int64_t filters = 0, counters = 0;
   for (int64_t j = 0; j < layout->columns; j++) {
-    if (notes[j] & SN__HAS_HUGE) return true;
-    if (notes[j] == 0) continue; /* all zeros, which either way sum to zero */
-    const bool both_signs = notes[j] & SN__HAS_POSITIVE && notes[j] & SN__HAS_NEGATIVE;
+    const int32_t traits = traits_of(layout, notes, j);
+    if (traits & SN__HAS_HUGE) return true;
+    if (traits == 0) continue;
+    const bool both_signs = traits & SN__HAS_POSITIVE && traits & SN__HAS_NEGATIVE;
     filters++;
-    counters += !both_signs || !(notes[j] & SN__HAS_FRACTION);
+    counters += !both_signs || !(traits & SN__HAS_FRACTION);
   }
   return counters > 0 && counters * FILTERS_PER_COUNTER >= filters;
+}
+
+/* Marks the channels that every filter uses, and returns their number. */
+static int64_t mark_common_channels(const sn__gemm_layout *layout, const int32_t *notes, float *counted) {
+  const int64_t stride = padded_columns(layout);
+  int64_t common = layout->depth;
+  for (int64_t c = 0; c < layout->depth; c++) counted[c] = 1;
+  for (int64_t j = 0; j < layout->columns; j++) {
+    if (traits_of(layout, notes, j) == 0) continue;
+    for (int64_t c = 0; c < layout->depth; c++) {
+      if (notes[c / SLAB * stride + j] & SN__USES_CHANNEL << c % SLAB) continue;
+      common -= counted[c] != 0;
+      counted[c] = 0;
+    }
+  }
+  return common;
+}
+
+static void judge(const sn__winograd_pack *p, const int32_t *notes, float *packed) {
+  const int64_t common = mark_common_channels(&p->layout, notes, packed + sn__winograd_counted_at(p));
+  packed[sn__winograd_verdict_at(p)] =
+      common * CHANNELS_PER_COMMON < p->layout.depth || counts_or_is_huge(&p->layout, notes);
 }
 
 static void run(const sn__tile *tile) {
   const sn__winograd_pack *p = tile->op->params;
   if (tile->stage == 1) {
-    ((float *)tile->out[0])[sn__winograd_verdict_at(p)] = needs_direct_sums(&p->layout, tile->workspace);
+    judge(p, tile->workspace, tile->out[0]);
     return;
   }
   for (int64_t index = tile->begin; index < tile->end; index++) {

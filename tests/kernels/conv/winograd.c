@@ -53,6 +53,21 @@ TEST_EACH_ISA(a_window_of_zeros_sums_to_zero_at_any_scale) {
   }
 }
 
+/* The first filter uses only the channels that have holes. In odd rounds the rest ignore those, in blocks. */
+TEST_EACH_ISA(channels_that_a_filter_ignores_do_not_hide_a_hole_from_it) {
+  for (size_t round = 0; round < 2 * COUNT_OF(kinds); round++) {
+    layer l = layer_of_kind(round / 2);
+    const int64_t channels = l.x.shape.dims[1], height = l.x.shape.dims[2], width = l.x.shape.dims[3];
+    for (int64_t i = 0; i < channels / 2 * height * width; i++)
+      if (i / width % height % 7 < 3 && i % width % 5 < 3) l.x.data[i] = 0;
+    for (int64_t i = 0; i < l.w.count; i++) {
+      const bool is_first = i / 9 < channels, has_holes = i / 9 % channels < channels / 2;
+      if (is_first ? !has_holes : has_holes && round % 2) l.w.data[i] = 0;
+    }
+    expect_own_windows(&l, 1e-5);
+  }
+}
+
 TEST_EACH_ISA(filters_of_whole_numbers_count_exactly) {
   for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
     layer l = layer_of_kind(kind);
