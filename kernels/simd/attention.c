@@ -19,6 +19,14 @@ typedef int32_t quad_mask __attribute__((vector_size(16)));
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (quad_mask){__VA_ARGS__})
 #endif
 
+INLINE quad load_quad(const float *from) {
+  return *(const quad *)from;
+}
+
+INLINE void store_quad(float *to, quad q) {
+  *(quad *)to = q;
+}
+
 INLINE void transpose_quads(quad q[4]) {
   const quad low[] = {SHUFFLE(q[0], q[1], 0, 4, 1, 5), SHUFFLE(q[2], q[3], 0, 4, 1, 5)};
   const quad high[] = {SHUFFLE(q[0], q[1], 2, 6, 3, 7), SHUFFLE(q[2], q[3], 2, 6, 3, 7)};
@@ -49,7 +57,7 @@ INLINE float masked(float score, const sn__mask_block *mask, int64_t row, int64_
 
 /* Elements [at, at + 4) of four rows, with a quad for each element. */
 INLINE void load_across(quad q[4], const void *const *rows, int64_t at) {
-  EACH(i, 4) q[i] = *(const quad *)((const float *)rows[i] + at);
+  EACH(i, 4) q[i] = load_quad((const float *)rows[i] + at);
   transpose_quads(q);
 }
 
@@ -61,7 +69,7 @@ static void begin_panel(const sn__query_rows *rows, const void *const *from, flo
     for (; k + 4 <= depth; k += 4) {
       quad q[4];
       load_across(q, from + r, k);
-      EACH(i, 4) * (quad *)(to + (k + i) * pitch) = q[i] * scale;
+      EACH(i, 4) store_quad(to + (k + i) * pitch, q[i] * scale);
     }
     for (; k < depth; k++) EACH(i, 4) to[k * pitch + i] = ((const float *)from[r + i])[k] * scale;
   }
@@ -72,14 +80,14 @@ static void end_panel(const sn__query_rows *rows, float *const *to) {
   const int64_t pitch = rows->pitch, width = rows->width;
   for (int64_t r = 0; r < rows->count; r += 4) {
     const float *sums = rows->sums + r;
-    const quad factors = *(const quad *)(rows->factors + r);
+    const quad factors = load_quad(rows->factors + r);
     const int64_t count = sn__min(4, rows->count - r);
     int64_t k = 0;
     for (; k + 4 <= width; k += 4) {
       quad q[4];
-      EACH(i, 4) q[i] = *(const quad *)(sums + (k + i) * pitch) * factors;
+      EACH(i, 4) q[i] = load_quad(sums + (k + i) * pitch) * factors;
       transpose_quads(q);
-      EACH(i, 4) if (i < count) * (quad *)(to[r + i] + k) = q[i];
+      EACH(i, 4) if (i < count) store_quad(to[r + i] + k, q[i]);
     }
     for (; k < width; k++)
       for (int i = 0; i < count; i++) to[r + i][k] = sums[k * pitch + i] * factors[i];
@@ -158,7 +166,7 @@ INLINE void mask_quads(float *scores, int64_t pitch, const sn__mask_block *mask,
   if (!mask->is_bool) {
     quad terms[4];
     load_across(terms, mask->rows + row, key);
-    EACH(i, 4) * (quad *)(scores + i * pitch) += terms[i];
+    EACH(i, 4) store_quad(scores + i * pitch, load_quad(scores + i * pitch) + terms[i]);
     return;
   }
   int32_t words[4];
@@ -303,7 +311,7 @@ INLINE void score_tiles(const sn__query_rows *rows, int64_t row, sn__token_block
         EACH(i, height) sums[i][j] = vf_fma(x, vf_load(queries + i * depth + k), sums[i][j]);
       }
     }
-    EACH(i, height) * (quad *)(scores + i * SN__KEY_BLOCK + key) = sum_each(sums[i]);
+    EACH(i, height) store_quad(scores + i * SN__KEY_BLOCK + key, sum_each(sums[i]));
   }
 }
 
@@ -438,10 +446,19 @@ static bool hides(const sn__mask_block *mask, int64_t rows, float most) {
   return true;
 }
 
-SN__DEFINE_KERNELS(sn__attention_kernels) = {
-    .lanes = LANES,
-    .panel = {begin_panel, score_panel, mask_panel, weigh_panel, mix_panel, end_panel},
-    .rows = {begin_rows, score_rows, mask_rows, weigh_rows, mix_rows, end_rows},
-    .rescale = rescale,
-    .hides = hides,
-    .add_scaled = add_scaled};
+SN__DEFINE_KERNELS(sn__attention_kernels) = {.lanes = LANES,
+                                             .panel = {.begin = begin_panel,
+                                                       .score = score_panel,
+                                                       .mask = mask_panel,
+                                                       .weigh = weigh_panel,
+                                                       .mix = mix_panel,
+                                                       .end = end_panel},
+                                             .rows = {.begin = begin_rows,
+                                                      .score = score_rows,
+                                                      .mask = mask_rows,
+                                                      .weigh = weigh_rows,
+                                                      .mix = mix_rows,
+                                                      .end = end_rows},
+                                             .rescale = rescale,
+                                             .hides = hides,
+                                             .add_scaled = add_scaled};

@@ -113,7 +113,8 @@ INLINE void butterflies(butterfly b, int radix, bool twiddles) {
 INLINE void pass(number *restrict to, const number *restrict from, const root *restrict roots, int64_t length,
                  int64_t stride, int64_t root_step, int radix) {
   int64_t span = length / radix;
-  butterfly b = {to, from, stride, span, roots, .turn = span * root_step};
+  butterfly b = {
+      .to = to, .from = from, .stride = stride, .span = span, .roots = roots, .turn = span * root_step};
   butterflies(b, radix, false);
   for (int64_t at = stride; at < span; at += stride) {
     b.from = from + at;

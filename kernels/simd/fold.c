@@ -9,21 +9,18 @@ typedef struct style {
 } style;
 
 INLINE style style_of(const sn__patch *patch) {
-  return (style){vi_splat(patch->magnitude ? INT32_MAX : -1), vi_splat(patch->negate ? INT32_MIN : 0),
-                 patch->last ? 1.0F : -1.0F};
+  return (style){.keep = vi_splat(patch->magnitude ? INT32_MAX : -1),
+                 .flip = vi_splat(patch->negate ? INT32_MIN : 0),
+                 .direction = patch->last ? 1.0F : -1.0F};
 }
 
 INLINE float identity(sn__fold fold) {
   return fold == SN__FOLD_MAX || fold == SN__FOLD_FIND ? -__builtin_inff() : 0;
 }
 
-INLINE vi is_nan(vf v) {
-  return v != v; /* NOLINT(misc-redundant-expression) */
-}
-
 INLINE vf combine(sn__fold fold, vf total, vf term) {
   /* vf_max keeps a NaN in the total, and setting every bit makes one. */
-  if (fold == SN__FOLD_MAX) return (vf)((vi)vf_max(term, total) | is_nan(term));
+  if (fold == SN__FOLD_MAX) return (vf)((vi)vf_max(term, total) | vf_is_nan(term));
   return fold == SN__FOLD_FIND ? vf_max(term, total) : total + term;
 }
 
@@ -36,7 +33,7 @@ INLINE vf step(sn__fold fold, const style *s, vf total, vf a, vf b, vf score) {
   case SN__FOLD_EXP: return total + vf_exp(a - b);
   case SN__FOLD_DIFFER: return total + vf_select(a != b, vf_splat(1), vf_zero());
   case SN__FOLD_MAX: return combine(fold, total, key);
-  default: return vf_max(vf_select(is_nan(key), score, vf_select(key == b, score, total)), total);
+  default: return vf_max(vf_select(vf_is_nan(key), score, vf_select(key == b, score, total)), total);
   }
 }
 
@@ -62,8 +59,9 @@ INLINE float fold_row(sn__fold fold, const style *s, const float *a, const float
       }
     total = combine(fold, combine(fold, chains[0], chains[1]), combine(fold, chains[2], chains[3]));
   }
-  KEEP_ROLLED for (; length >= LANES; length -= LANES, a += LANES, b += b_step, score += stride) total =
-      step(fold, s, total, vf_load(a), vf_load(b), score);
+  KEEP_ROLLED for (; length >= LANES; length -= LANES, a += LANES, b += b_step, score += stride) {
+    total = step(fold, s, total, vf_load(a), vf_load(b), score);
+  }
   if (length) {
     vf last =
         step(fold, s, total, vf_load_first(a, length), b_step ? vf_load_first(b, length) : copies, score);
@@ -82,8 +80,10 @@ INLINE void fold_short_rows(sn__fold fold, const style *s, float *results, const
     int64_t left = p->outputs - o;
     vf rows = vf_load_up_to(a + o * length, left * length), centres = vf_load_up_to(b + o, left);
     vf total = vf_splat(identity(fold));
-    KEEP_ROLLED for (int i = 0; i < length; i++) total =
-        step(fold, s, total, vf_pick_lanes(rows, starts + i), centres, vf_splat((float)i * s->direction));
+    KEEP_ROLLED for (int i = 0; i < length; i++) {
+      total =
+          step(fold, s, total, vf_pick_lanes(rows, starts + i), centres, vf_splat((float)i * s->direction));
+    }
     /* Later rounds overwrite the lanes that belong to no row. */
     vf_store_up_to(results + o, total, left);
   }
@@ -124,14 +124,16 @@ INLINE void fold_columns(sn__fold fold, float *results, const sn__patch *patch) 
     int64_t o = 0, v = 0;
     for (; fold != SN__FOLD_EXP && set.count == STREAMS && o + LANES <= p.outputs; o += LANES, v++) {
       vf total = none;
-      UNROLL for (int n = 0; n < STREAMS; n++) total =
-          step_across(fold, &s, total, &p, o, LANES, set.first + n * set.gap);
+      UNROLL for (int n = 0; n < STREAMS; n++) {
+        total = step_across(fold, &s, total, &p, o, LANES, set.first + n * set.gap);
+      }
       totals[v] = combine(fold, totals[v], total);
     }
     for (; o < p.outputs; o += LANES, v++) {
       vf total = none;
-      KEEP_ROLLED for (int n = 0; n < set.count; n++) total =
-          step_across(fold, &s, total, &p, o, p.outputs - o, set.first + n * set.gap);
+      KEEP_ROLLED for (int n = 0; n < set.count; n++) {
+        total = step_across(fold, &s, total, &p, o, p.outputs - o, set.first + n * set.gap);
+      }
       totals[v] = combine(fold, totals[v], total);
     }
   }

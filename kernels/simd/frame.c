@@ -72,12 +72,12 @@ INLINE void sample(sn__frame_packing packing, const sn__frame *f, const uint8_t 
                    const sn__frame_line *line) {
   block b;
   for (int32_t start = 0; start < line->count; start += BLOCK) {
-    const int count = line->count - start < BLOCK ? line->count - start : BLOCK,
-              vectors = (count + LANES - 1) / LANES;
+    const int count = line->count - start < BLOCK ? line->count - start : BLOCK;
+    const int vectors = (count + LANES - 1) / LANES;
     for (int v = 0; v < vectors; v++) {
       const vf i = __builtin_convertvector(vi_lanes() + (start + v * LANES), vf);
-      const vf x = vf_fma(i, vf_splat(line->dx), vf_splat(line->x)),
-               y = vf_fma(i, vf_splat(line->dy), vf_splat(line->y));
+      const vf x = vf_fma(i, vf_splat(line->dx), vf_splat(line->x));
+      const vf y = vf_fma(i, vf_splat(line->dy), vf_splat(line->y));
       b.inside[v] = locate(x, f->width, f->repeats_edge, &b.columns[0][v], &b.columns[1][v], &b.across[v]) &
                     locate(y, f->height, f->repeats_edge, &b.rows[0][v], &b.rows[1][v], &b.down[v]);
     }

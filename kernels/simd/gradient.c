@@ -31,4 +31,5 @@ GRADIENTS(of_leaky_relu, LEAKY_RELU)
 GRADIENTS(of_sigmoid, SIGMOID)
 GRADIENTS(of_tanh, TANH)
 
-SN__DEFINE_KERNELS(sn__gradient_kernels) = {of_relu, of_leaky_relu, of_sigmoid, of_tanh};
+SN__DEFINE_KERNELS(sn__gradient_kernels) = {
+    .relu = of_relu, .leaky_relu = of_leaky_relu, .sigmoid = of_sigmoid, .tanh = of_tanh};

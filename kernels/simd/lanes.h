@@ -34,6 +34,10 @@ INLINE float vf_greatest(vf v) {
 #endif
 }
 
+INLINE vi vf_is_nan(vf v) {
+  return v != v; /* NOLINT(misc-redundant-expression) */
+}
+
 INLINE bool vf_has_nan(vf v) {
 #if defined(SN__BUILD_AVX512)
   return _mm512_cmp_ps_mask(v, v, _CMP_UNORD_Q) != 0;
@@ -93,7 +97,8 @@ INLINE int64_t row_sets(int64_t rows) {
 /* Only the last set may have fewer than STREAMS rows. */
 INLINE row_set row_set_at(int64_t rows, int64_t index) {
   int64_t gap = rows / STREAMS;
-  return index < gap ? (row_set){index, STREAMS, gap} : (row_set){gap * STREAMS, rows % STREAMS, 1};
+  return index < gap ? (row_set){.first = index, .count = STREAMS, .gap = gap}
+                     : (row_set){.first = gap * STREAMS, .count = rows % STREAMS, .gap = 1};
 }
 
 #endif

@@ -34,7 +34,8 @@ INLINE sn__moments short_row_moments(const float *x, int64_t length) {
     sum += d;
     square = vf_fma(d, d, square);
   }
-  return (sn__moments){(double)length, pivot, vf_sum(sum), vf_sum(square)};
+  return (sn__moments){
+      .count = (double)length, .pivot = pivot, .sum = vf_sum(sum), .squares = vf_sum(square)};
 }
 
 static void row_moments(sn__moments *moments, const sn__norm_block *block) {
@@ -90,7 +91,10 @@ static void column_moments(sn__moments *moments, const sn__norm_block *block) {
   }
   for (int64_t c = 0; c < b.length; c++) {
     const column_sums *s = &all[c / LANES];
-    moments[c] = (sn__moments){(double)b.rows, s->pivot[c % LANES], s->sum[c % LANES], s->squares[c % LANES]};
+    moments[c] = (sn__moments){.count = (double)b.rows,
+                               .pivot = s->pivot[c % LANES],
+                               .sum = s->sum[c % LANES],
+                               .squares = s->squares[c % LANES]};
   }
 }
 
@@ -113,8 +117,11 @@ INLINE void apply(const sn__norm_block *b, const mapping *m, const float *scale,
 static void apply_rows(const sn__norm_block *block) {
   const sn__norm_block b = *block;
   for (int64_t r = 0; r < b.rows; r++) {
-    mapping m = {vf_splat(b.affine.centre[r]), vf_splat(b.affine.factor[r]), vf_splat(b.affine.offset[r]),
-                 vf_splat(b.low), vf_splat(b.high)};
+    mapping m = {.centre = vf_splat(b.affine.centre[r]),
+                 .factor = vf_splat(b.affine.factor[r]),
+                 .offset = vf_splat(b.affine.offset[r]),
+                 .low = vf_splat(b.low),
+                 .high = vf_splat(b.high)};
     int64_t c = 0;
     if (b.residual)
       for (; c + LANES <= b.length; c += LANES) apply(&b, &m, NULL, NULL, b.residual, r, c, LANES);
@@ -125,9 +132,11 @@ static void apply_rows(const sn__norm_block *block) {
 }
 
 INLINE mapping column_mapping(const sn__norm_block *b, int64_t column, int64_t width) {
-  return (mapping){vf_load_up_to(b->affine.centre + column, width),
-                   vf_load_up_to(b->affine.factor + column, width),
-                   vf_load_up_to(b->affine.offset + column, width), vf_splat(b->low), vf_splat(b->high)};
+  return (mapping){.centre = vf_load_up_to(b->affine.centre + column, width),
+                   .factor = vf_load_up_to(b->affine.factor + column, width),
+                   .offset = vf_load_up_to(b->affine.offset + column, width),
+                   .low = vf_splat(b->low),
+                   .high = vf_splat(b->high)};
 }
 
 static void apply_columns(const sn__norm_block *block) {
@@ -188,5 +197,9 @@ static void local_response(float *y, const float *x, int64_t width, const sn__lo
     }
 }
 
-SN__DEFINE_KERNELS(sn__norm_kernels) = {row_moments, column_moments, apply_rows, apply_columns,
-                                        add,         local_response};
+SN__DEFINE_KERNELS(sn__norm_kernels) = {.row_moments = row_moments,
+                                        .column_moments = column_moments,
+                                        .apply_rows = apply_rows,
+                                        .apply_columns = apply_columns,
+                                        .add = add,
+                                        .local_response = local_response};

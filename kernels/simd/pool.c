@@ -12,14 +12,10 @@ INLINE vf identity(sn__pooling_kind kind) {
   return vf_splat(kind == SN__POOLING_MAX ? -INFINITY : 0);
 }
 
-INLINE vi is_nan(vf v) {
-  return v != v; // NOLINT(misc-redundant-expression)
-}
-
 INLINE vf accumulate(sn__pooling_kind kind, vf total, vf v, vf centre) {
   switch (kind) {
   /* A comparison's -1 is the bits of a NaN, and vf_max keeps one that the total already holds. */
-  case SN__POOLING_MAX: return (vf)((vi)vf_max(v, total) | is_nan(v));
+  case SN__POOLING_MAX: return (vf)((vi)vf_max(v, total) | vf_is_nan(v));
   case SN__POOLING_MAGNITUDES: return total + vf_abs(v);
   case SN__POOLING_SQUARES: return vf_fma(v - centre, v - centre, total);
   default: return total + v;
@@ -31,8 +27,9 @@ INLINE vf load_evens(const float *from) {
   vf low = vf_load(from), high = vf_load(from + LANES - 1);
 #if defined(__clang__)
   vf v = {0};
-  UNROLL for (int lane = 0; lane < LANES; lane++) v[lane] =
-      lane < LANES / 2 ? low[2 * lane] : high[2 * lane - LANES + 1];
+  UNROLL for (int lane = 0; lane < LANES; lane++) {
+    v[lane] = lane < LANES / 2 ? low[2 * lane] : high[2 * lane - LANES + 1];
+  }
   return v;
 #else
   return __builtin_shuffle(low, high, 2 * vi_lanes() - (vi_lanes() >= LANES / 2));
@@ -95,7 +92,8 @@ INLINE void fold(sn__pooling_kind kind, const sn__pooling *given, const float *i
     return;
   }
   int64_t blocked = f.channels - f.channels % (BLOCK * LANES);
-  spacing along = {LANES, LANES, LANES}, across = {f.in_pitch, f.out_pitch, 0};
+  spacing along = {.in = LANES, .out = LANES, .centres = LANES},
+          across = {.in = f.in_pitch, .out = f.out_pitch, .centres = 0};
   for (int64_t p = 0; p < f.pixels; p += BLOCK) {
     int64_t end = p + BLOCK < f.pixels ? p + BLOCK : f.pixels, c = blocked;
     for (int64_t q = p; q < end; q++)
@@ -123,8 +121,9 @@ INLINE float fold_run(sn__pooling_kind kind, const float *in, int64_t count, flo
   vf totals[BLOCK], centres = vf_splat(centre);
   UNROLL for (int k = 0; k < BLOCK; k++) totals[k] = identity(kind);
   for (; count >= BLOCK * LANES; count -= BLOCK * LANES, in += BLOCK * LANES) {
-    UNROLL for (int k = 0; k < BLOCK; k++) totals[k] =
-        accumulate(kind, totals[k], vf_load(in + k * LANES), centres);
+    UNROLL for (int k = 0; k < BLOCK; k++) {
+      totals[k] = accumulate(kind, totals[k], vf_load(in + k * LANES), centres);
+    }
   }
   for (; count >= LANES; count -= LANES, in += LANES)
     totals[0] = accumulate(kind, totals[0], vf_load(in), centres);
@@ -139,11 +138,11 @@ static void search(float *maxima, int32_t *pixels, const float *image, int64_t c
                    int64_t first, sn__pooling_taps taps) {
   for (int64_t c = 0; c < channels; c += LANES) {
     /* The pixels travel as the bits of floats, which are only ever moved. */
-    vf best = vf_load_up_to(maxima + c, channels - c),
-       where = vf_load_up_to((float *)pixels + c, channels - c);
+    vf best = vf_load_up_to(maxima + c, channels - c);
+    vf where = vf_load_up_to((float *)pixels + c, channels - c);
     for (int64_t k = 0, pixel = first; k < taps.count; k++, pixel += taps.step) {
       vf v = vf_load_up_to(image + pixel * pitch + c, channels - c);
-      vi wins = ((vi)where < 0) | ~((v <= best) | is_nan(best));
+      vi wins = ((vi)where < 0) | ~((v <= best) | vf_is_nan(best));
       best = vf_select(wins, v, best);
       where = vf_select(wins, (vf)vi_splat((int32_t)pixel), where);
     }

@@ -1,7 +1,7 @@
 /* A convolution's gradients, each as other ops: a transposed convolution, a matrix product and a sum. */
 #include "kernels/ops/backward/backward.h"
+#include "kernels/ops/elementwise/as_type.h"
 
-#include <sennet/ops/cast.h>
 #include <sennet/ops/linear.h>
 #include <sennet/ops/reduce.h>
 #include <sennet/scope.h>
@@ -26,8 +26,9 @@ typedef struct weight_axes {
 } weight_axes;
 
 static weight_axes find_weight_axes(sn_weight_layout layout, int rank) {
-  if (layout == SN_OIHW) return (weight_axes){0, 1, 2};
-  return layout == SN_OHWI ? (weight_axes){0, rank - 1, 1} : (weight_axes){rank - 1, rank - 2, 0};
+  if (layout == SN_OIHW) return (weight_axes){.outputs = 0, .inputs = 1, .space = 2};
+  return layout == SN_OHWI ? (weight_axes){.outputs = 0, .inputs = rank - 1, .space = 1}
+                           : (weight_axes){.outputs = rank - 1, .inputs = rank - 2, .space = 0};
 }
 
 /* Checks that `dy` could be the gradient of a convolution of `x` with `w`. */
@@ -59,10 +60,6 @@ static bool any_empty(const sn__op *op) {
   return !op->in[DY].count || !op->in[X].count || !op->in[W].count;
 }
 
-static sn_tensor *as_type(sn_scope *scope, sn_tensor *tensor, sn_dtype dtype) {
-  return tensor && sn_tensor_dtype(tensor) != dtype ? sn_cast(scope, tensor, dtype) : tensor;
-}
-
 static bool expand_data(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, sn_tensor **outputs) {
   const params *p = op->params;
   sn__geometry g = {0};
@@ -72,7 +69,7 @@ static bool expand_data(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, s
     return outputs[0];
   }
   sn_window window = p->window;
-  sn_conv_options options = {sizeof options,
+  sn_conv_options options = {.size = sizeof options,
                              .input_layout = p->output_layout,
                              .output_layout = p->input_layout,
                              .weight_layout = p->weight_layout,
@@ -87,18 +84,22 @@ static bool expand_data(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, s
     window.pads_end[i] = sn__max(overhang, 0);
     options.output_padding[i] = sn__max(-overhang, 0);
   }
-  sn_tensor *dy = as_type(scope, inputs[DY], SN_F32), *w = as_type(scope, inputs[W], SN_F32);
-  outputs[0] = as_type(scope, sn_conv_transpose(scope, dy, w, NULL, &window, &options), op->in[X].given);
+  sn_tensor *dy = sn__as_type(scope, inputs[DY], SN_F32), *w = sn__as_type(scope, inputs[W], SN_F32);
+  outputs[0] = sn__as_type(scope, sn_conv_transpose(scope, dy, w, NULL, &window, &options), op->in[X].given);
   return outputs[0];
 }
 
 /* A kernel of one tap over the convolution's result, whose patches are that result's pixels. */
 static sn__geometry pointwise_over_result(const sn__geometry *g, int64_t channels) {
-  sn__geometry result = {
-      g->rank, g->batch, channels, .in_pixels = g->out_pixels, .out_pixels = g->out_pixels, .taps = 1};
+  sn__geometry result = {.rank = g->rank,
+                         .batch = g->batch,
+                         .channels = channels,
+                         .in_pixels = g->out_pixels,
+                         .out_pixels = g->out_pixels,
+                         .taps = 1};
   for (int i = 0; i < SN_MAX_WINDOW_RANK; i++)
-    result.axes[i] =
-        (sn__window_axis){g->axes[i].out, g->axes[i].out, .kernel = 1, .stride = 1, .dilation = 1};
+    result.axes[i] = (sn__window_axis){
+        .in = g->axes[i].out, .out = g->axes[i].out, .kernel = 1, .stride = 1, .dilation = 1};
   return result;
 }
 
@@ -110,8 +111,9 @@ static sn_scope *reusing(sn_scope *scope, sn_tensor *previous) {
 /* The sum of dy times x over all windows: [groups, outputs of a group, taps * inputs of a group]. */
 static sn_tensor *correlate(sn_scope *scope, const params *p, const sn__geometry *g, int64_t out_channels,
                             sn_tensor *dy, sn_tensor *x) {
-  sn__patches_params of_x = {*g, p->input_layout, p->groups};
-  sn__patches_params of_dy = {pointwise_over_result(g, out_channels), p->output_layout, p->groups};
+  sn__patches_params of_x = {.geometry = *g, .layout = p->input_layout, .groups = p->groups};
+  sn__patches_params of_dy = {
+      .geometry = pointwise_over_result(g, out_channels), .layout = p->output_layout, .groups = p->groups};
   int64_t windows = g->batch * g->out_pixels;
   int64_t slab = sn__max(SLAB_ELEMENTS / (g->taps * g->channels + out_channels), LEAST_SLAB_WINDOWS);
   slab = sn__max(slab, sn__ceil_div(windows, MOST_SLABS));
@@ -145,13 +147,15 @@ static bool expand_filter(sn__op *op, sn_scope *scope, sn_tensor *const *inputs,
   sn_shape ohwi = {w->rank};
   sn_axes perm = {w->rank};
   for (int from = 0; from < w->rank; from++) {
-    int to = from == 0 ? axes.outputs : from == w->rank - 1 ? axes.inputs : axes.space + from - 1;
+    int to = axes.space + from - 1;
+    if (from == 0) to = axes.outputs;
+    if (from == w->rank - 1) to = axes.inputs;
     ohwi.dims[from] = w->dims[to];
     perm.axes[to] = from;
   }
-  sn_tensor *dy = as_type(scope, inputs[DY], SN_F32), *x = as_type(scope, inputs[X], SN_F32);
+  sn_tensor *dy = sn__as_type(scope, inputs[DY], SN_F32), *x = sn__as_type(scope, inputs[X], SN_F32);
   sn_tensor *dw = sn_reshape(scope, correlate(scope, p, &g, ohwi.dims[0], dy, x), ohwi);
-  outputs[0] = as_type(scope, sn_transpose(scope, dw, perm), op->in[W].given);
+  outputs[0] = sn__as_type(scope, sn_transpose(scope, dw, perm), op->in[W].given);
   return outputs[0];
 }
 

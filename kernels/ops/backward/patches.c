@@ -37,8 +37,8 @@ static void run(const sn__tile *tile) {
     int64_t row = window / width->out, column = window % width->out;
     for (int64_t i = 0; i < depth->kernel; i++)
       for (int64_t j = 0; j < height->kernel; j++) {
-        int64_t z = source(depth, row / height->out % depth->out, i),
-                y = source(height, row % height->out, j);
+        int64_t z = source(depth, row / height->out % depth->out, i);
+        int64_t y = source(height, row % height->out, j);
         for (int64_t k = 0; k < width->kernel; k++, to += channels) {
           int64_t x = source(width, column, k);
           bool inside = z >= 0 && y >= 0 && x >= 0;

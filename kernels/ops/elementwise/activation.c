@@ -23,10 +23,13 @@ const char *sn__activation_fault(sn_activation activation) {
 
 bool sn__activation_is_clamp(sn_activation activation, float *low, float *high) {
   sn_unary_op op = activation.op;
-  bool rectifies = op == SN_UNARY_RELU || op == SN_UNARY_RELU6;
-  *low = op == SN_UNARY_CLIP ? activation.alpha : rectifies ? 0 : -INFINITY;
-  *high = op == SN_UNARY_CLIP ? activation.beta : op == SN_UNARY_RELU6 ? 6 : INFINITY;
-  return rectifies || op == SN_UNARY_CLIP || op == SN_UNARY_IDENTITY;
+  const bool rectifies = op == SN_UNARY_RELU || op == SN_UNARY_RELU6;
+  *low = rectifies ? 0 : -INFINITY;
+  *high = op == SN_UNARY_RELU6 ? 6 : INFINITY;
+  if (op != SN_UNARY_CLIP) return rectifies || op == SN_UNARY_IDENTITY;
+  *low = activation.alpha;
+  *high = activation.beta;
+  return true;
 }
 
 double sn__activation_cycles(sn_activation activation) {

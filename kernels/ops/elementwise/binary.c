@@ -195,7 +195,8 @@ sn_tensor *sn_nary(sn_scope *scope, sn_binary_op op, sn_tensor *const *tensors, 
     return sn__scope_reject(scope, SN_ERROR_LIMIT, "nary: %zu tensors are too many", count);
   if (sn__binary_compares(op))
     return sn__scope_reject(scope, SN_ERROR_ARGUMENT, "nary: %s is a comparison", names[op]);
-  const sn__op_class *cls = count == 2 ? &sn__binary_class : count <= SN__WALK_OPERANDS ? &list : &long_list;
+  const sn__op_class *cls = count <= SN__WALK_OPERANDS ? &list : &long_list;
+  if (count == 2) cls = &sn__binary_class;
   return sn__submit(scope, cls, &op, sizeof op, tensors, (int)count);
 }
 

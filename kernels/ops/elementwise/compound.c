@@ -49,7 +49,8 @@ static bool plan_fused(sn__op *op) {
   for (int i = 0; i < SN__WALK_OPERANDS; i++) values[i] = i;
   for (int i = 0; i < params->step_count; i++) {
     const sn__fused_step *step = &params->steps[i];
-    sn__unary_params f = {step->activation.op, step->activation.alpha, step->activation.beta};
+    sn__unary_params f = {
+        .op = step->activation.op, .alpha = step->activation.alpha, .beta = step->activation.beta};
     values[SN__WALK_OPERANDS + i] = step->b < 0
                                         ? sn__emit_unary(op, f, values[step->a])
                                         : sn__emit_binary(op, step->op, values[step->a], values[step->b]);

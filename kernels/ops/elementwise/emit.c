@@ -3,7 +3,8 @@
 
 #include <math.h>
 
-enum { SCALAR_CYCLES = 20 };
+/* For each element: of a step with no vector kernel, and of a vector call into SLEEF. */
+enum { SCALAR_CYCLES = 20, SLEEF_CYCLES = 8 };
 
 static sn_dtype type_of(const sn__op *op, int value) {
   return ((const sn__program *)op->state)->values[value].dtype;
@@ -91,7 +92,7 @@ int sn__emit_binary(sn__op *op, sn_binary_op code, int a, int b) {
   if (dtype == type_of(op, b)) step.pairwise = sn__pairwise_kernels_for(op->isa)->binary(code, dtype);
   if (step.pairwise) {
     bool slow = code == SN_BINARY_POW || code == SN_BINARY_ATAN2;
-    return sn__program_step(op, step, result, slow ? 8 : (double)sn_dtype_size(dtype) * 0.08);
+    return sn__program_step(op, step, result, slow ? SLEEF_CYCLES : (double)sn_dtype_size(dtype) * 0.08);
   }
   step.kind = SN__STEP_SCALAR_BINARY;
   step.code = code;

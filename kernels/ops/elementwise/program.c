@@ -6,6 +6,8 @@
 /* In elements. A block shrinks until its slots leave half of the smallest L1 to the operands that stream. */
 enum { LONGEST_BLOCK = 512, SHORTEST_BLOCK = 256, SLOT_BUDGET = 16 * 1024 };
 
+enum { WIDEST_VECTOR = 64 }; /* bytes */
+
 bool sn__common_type(sn__op *op, int first, sn_dtype *dtype) {
   *dtype = op->in[first].given;
   for (int i = first + 1; i < op->input_count; i++) {
@@ -18,7 +20,8 @@ bool sn__common_type(sn__op *op, int first, sn_dtype *dtype) {
 }
 
 static int add_value(sn__program *p, sn_dtype dtype) {
-  p->values[p->value_count] = (sn__value){(uint8_t)dtype, (uint8_t)sn_dtype_size(dtype), -1};
+  p->values[p->value_count] =
+      (sn__value){.dtype = (uint8_t)dtype, .size = (uint8_t)sn_dtype_size(dtype), .slot = -1};
   return p->value_count++;
 }
 
@@ -54,7 +57,8 @@ int sn__program_constant(sn__op *op, sn_dtype dtype, double number) {
   } element = {.bits = 0};
   sn__convert(op->isa, &element, dtype, &number, SN_F64, 1);
   memcpy(&constant->element, &element, sizeof element);
-  return constant->value = add_value(p, dtype);
+  constant->value = add_value(p, dtype);
+  return constant->value;
 }
 
 int sn__program_step(sn__op *op, sn__step step, sn_dtype dtype, double cycles) {
@@ -68,8 +72,10 @@ int sn__program_step(sn__op *op, sn__step step, sn_dtype dtype, double cycles) {
 /* Whether an input's elements follow each other along `axis` and all later ones. */
 static bool is_dense_from(const sn__walk *walk, int input, int axis) {
   int64_t stride = 1;
-  for (int i = walk->rank - 1; i >= axis; stride *= walk->dims[i--])
+  for (int i = walk->rank - 1; i >= axis; i--) {
     if (walk->strides[input][i] != stride) return false;
+    stride *= walk->dims[i];
+  }
   return true;
 }
 
@@ -110,7 +116,7 @@ static int assign_slots(sn__program *p) {
     int slot = 0;
     while (slot < slots && (p->values[holders[slot]].size != y->size || is_read_after(p, holders[slot], i)))
       slot++;
-    slots += slot == slots;
+    if (slot == slots) slots++;
     holders[slot] = p->steps[i].y;
     y->slot = (int8_t)slot;
   }
@@ -127,7 +133,8 @@ static void choose_block(sn__program *p, int64_t limit) {
   if (p->rows == walk->dims[p->axis]) return;
 
   /* Where it can, a block ends on a whole vector, even of bytes. */
-  int64_t multiple = 64 / sn__min(p->row_length & -p->row_length, 64);
+  const int64_t power_of_two = p->row_length & -p->row_length; /* the greatest that divides it */
+  int64_t multiple = WIDEST_VECTOR / sn__min(power_of_two, WIDEST_VECTOR);
   while (multiple > p->rows) multiple /= 2;
   p->rows = sn__max(1, p->rows & -multiple);
 }
@@ -140,7 +147,8 @@ void sn__program_end(sn__op *op) {
   join_products(p, sn__pairwise_kernels_for(op->isa));
   int slots = assign_slots(p), most_slots = slots;
   for (int i = 0; i < p->value_count; i++) widest = sn__max(widest, p->values[i].size);
-  for (int i = 0; i < op->input_count; i++) most_slots += op->in[i].count != count;
+  for (int i = 0; i < op->input_count; i++)
+    if (op->in[i].count != count) most_slots++;
   int64_t limit = LONGEST_BLOCK;
   while (limit > SHORTEST_BLOCK && most_slots * limit * widest > SLOT_BUDGET) limit /= 2;
   choose_block(p, limit);
@@ -153,7 +161,7 @@ void sn__program_end(sn__op *op) {
     bool one_row = p->rows == 1 && p->row_length > 1;
     if (!is_dense_from(&p->walk, i, p->axis + one_row)) p->values[i].slot = (int8_t)slots++;
   }
-  p->slot_bytes = sn__round_up(p->rows * p->row_length * widest, 64) + SN__REPEAT_SLACK;
+  p->slot_bytes = sn__round_up(p->rows * p->row_length * widest, WIDEST_VECTOR) + SN__REPEAT_SLACK;
   op->takes_pitch = true;
   op->scratch_bytes = slots * p->slot_bytes;
   int64_t units = count / (p->walk.dims[p->axis] * p->row_length) * p->blocks.dims[p->axis];
@@ -266,8 +274,9 @@ static void run_with_pitch(const sn__tile *tile, frame *f, int result, int64_t f
   const sn__op *op = tile->op;
   const sn_shape *shape = &op->out[0].shape;
   int64_t width = shape->dims[shape->rank - 1], size = ((const sn__program *)op->state)->values[result].size;
-  _Alignas(64) uint64_t block[LONGEST_BLOCK];
-  const char *from = f->at[result] = (char *)block;
+  _Alignas(WIDEST_VECTOR) uint64_t block[LONGEST_BLOCK];
+  const char *from = (char *)block;
+  f->at[result] = (char *)block;
   run_steps(op, f->at, count);
   f->at[result] = NULL;
   for (int64_t row = first / width, column = first % width; count > 0; row++, column = 0) {

@@ -73,7 +73,7 @@ sn_tensor *sn_unary(sn_scope *scope, sn_unary_op op, sn_tensor *x, double alpha,
   /* Dispatch would refuse this too, but it knows only the name of the class. */
   if (!x && (unsigned)op < SN__UNARY_COUNT)
     return sn__scope_reject(scope, SN_ERROR_ARGUMENT, "%s: x is NULL", names[op]);
-  sn__unary_params f;
+  sn__unary_params f; /* parameters are compared by their bytes, padding included */
   memset(&f, 0, sizeof f);
   f.op = op;
   f.alpha = alpha;

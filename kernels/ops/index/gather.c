@@ -36,8 +36,8 @@ static void run(const sn__tile *tile) {
   sn__grid grid = {.to_row = g->places.count * item, .to_column = item, .from_row = g->from_row};
   for (int64_t unit = tile->begin; unit < tile->end; unit++) {
     int64_t block = unit / g->pieces, byte = unit % g->pieces * g->piece;
-    int64_t row = block / g->blocks_across * g->block_rows,
-            column = block % g->blocks_across * g->block_columns;
+    int64_t row = block / g->blocks_across * g->block_rows;
+    int64_t column = block % g->blocks_across * g->block_columns;
     grid.rows = sn__min(g->block_rows, g->rows - row);
     grid.columns = sn__min(g->block_columns, g->places.count - column);
     grid.item = sn__min(g->piece, item - byte);

@@ -28,7 +28,7 @@ static bool plan(sn__op *op) {
   shape.dims[axis] = p->depth;
   if (!sn__op_output(op, 0, values->dtype ? values->dtype : SN_F32, shape)) return false;
   if (op->out[0].count == 0) return true;
-  sn__strided_plan(op, &state->fill, &(sn__box){.rank = 1, .axes = {{op->out[0].count, 1, 0}}});
+  sn__strided_plan_fill(op, &state->fill);
   sn__op_stage(op, sn__ceil_div(indices->count, SN__PLACES_BLOCK),
                8 * (double)sn__min(indices->count, SN__PLACES_BLOCK));
   return true;
@@ -38,10 +38,10 @@ static void turn_on(const sn__tile *tile, const void *on, int64_t first) {
   const sn__op *op = tile->op;
   const sn__one_hot_params *p = op->params;
   sn_dtype dtype = op->in[0].dtype;
-  int64_t inner = ((const one_hot_plan *)op->state)->inner,
-          element = (int64_t)sn_dtype_size(op->out[0].dtype);
-  int64_t count = sn__min(SN__PLACES_BLOCK, op->in[0].count - first), indices[SN__PLACES_BLOCK],
-          offsets[SN__PLACES_BLOCK];
+  int64_t inner = ((const one_hot_plan *)op->state)->inner;
+  int64_t element = (int64_t)sn_dtype_size(op->out[0].dtype);
+  int64_t count = sn__min(SN__PLACES_BLOCK, op->in[0].count - first), indices[SN__PLACES_BLOCK];
+  int64_t offsets[SN__PLACES_BLOCK];
   sn__convert(op->isa, indices, SN_I64, (const char *)tile->in[0] + (size_t)first * sn_dtype_size(dtype),
               dtype, count);
   /* A u64 that came out negative is only very large. */
@@ -77,6 +77,6 @@ const sn__op_class sn__one_hot_class = {.name = "one_hot",
                                         .run = run};
 
 sn_tensor *sn_one_hot(sn_scope *scope, sn_tensor *indices, sn_tensor *values, int64_t depth, int axis) {
-  sn__one_hot_params p = {depth, axis, .wraps = true};
+  sn__one_hot_params p = {.depth = depth, .axis = axis, .wraps = true};
   return sn__submit(scope, &sn__one_hot_class, &p, sizeof p, SN__INPUTS(indices, values));
 }

@@ -85,7 +85,10 @@ typedef struct scatter_plan {
   int64_t piece, pieces;
 } scatter_plan;
 
-enum { PIECE = 4096, BAND_CYCLES = 200000 };
+enum {
+  PIECE = 4096,        /* bytes of an item: threads share long items, but no page */
+  BAND_CYCLES = 200000 /* a tile of the usual length */
+};
 
 static void plan_updates(sn__op *op, scatter_plan *s, int64_t group) {
   s->piece = sn__min(s->places.item, PIECE);
@@ -108,8 +111,9 @@ static bool plan(sn__op *op) {
   if (updates->given != x->given)
     return sn__reject(op, SN_ERROR_TYPE, "updates is %s, but x is %s", sn_dtype_name(updates->given),
                       sn_dtype_name(x->given));
-  if (!(p->by_tuples ? sn__places_of_tuples : sn__places_of_elements)(op, p->axis, &s->places, &picked))
-    return false;
+  const bool fits = p->by_tuples ? sn__places_of_tuples(op, p->axis, &s->places, &picked)
+                                 : sn__places_of_elements(op, p->axis, &s->places, &picked);
+  if (!fits) return false;
   if (!sn__shape_equal(&updates->shape, &picked))
     return sn__reject(op, SN_ERROR_SHAPE, "updates should be %s, and is %s", sn__shape_text(&picked).text,
                       sn__shape_text(&updates->shape).text);
@@ -118,7 +122,7 @@ static bool plan(sn__op *op) {
     return updates->count == 0 || sn__reject(op, SN_ERROR_RANGE, "x is empty, so no index is in range");
 
   s->apply = p->op == SN_SCATTER_SET ? sn__move_kernels_for(op->isa)->scatter : combiners[x->dtype][p->op];
-  sn__strided_plan(op, &s->copy, &(sn__box){.rank = 1, .axes = {{x->count, 1, 1}}});
+  sn__strided_plan_copy(op, &s->copy);
   if (updates->count)
     plan_updates(op, s,
                  p->by_tuples ? s->places.count
@@ -137,7 +141,9 @@ static void run(const sn__tile *tile) {
     int64_t start = unit / s->pieces * s->span, byte = unit % s->pieces * s->piece;
     int64_t end = sn__min(start + sn__min(tile->stage * s->band, s->span), s->places.count);
     for (int64_t first = start + (tile->stage - 1) * s->band; first < end; first += SN__PLACES_BLOCK) {
-      sn__grid grid = {1, sn__min(SN__PLACES_BLOCK, end - first), sn__min(s->piece, item - byte),
+      sn__grid grid = {.rows = 1,
+                       .columns = sn__min(SN__PLACES_BLOCK, end - first),
+                       .item = sn__min(s->piece, item - byte),
                        .from_column = item};
       if (!sn__places_find(&s->places, tile, first, grid.columns, offsets)) return;
       s->apply((char *)tile->out[0] + byte, (const char *)tile->in[2] + first * item + byte, &grid, offsets);
@@ -164,15 +170,17 @@ static bool expand_mean(sn__op *op, sn_scope *s, sn_tensor *const *inputs, sn_te
   sn_dtype given = op->in[0].given;
   if (!sn__op_expect_type(op, 0, "x", SN__NUMBERS) || !sn__op_expect_type(op, 2, "updates", SN__TYPE(given)))
     return false;
-  sn_dtype wide = sn__dtype_in(given, SN__FLOATS) ? SN_F64 : given == SN_U64 ? SN_U64 : SN_I64;
-  sn_tensor *x = sn_cast(s, inputs[0], wide), *indices = inputs[1], *updates = sn_cast(s, inputs[2], wide),
-            *mean;
+  sn_dtype wide = given == SN_U64 ? SN_U64 : SN_I64;
+  if (sn__dtype_in(given, SN__FLOATS)) wide = SN_F64;
+  sn_tensor *x = sn_cast(s, inputs[0], wide), *indices = inputs[1], *updates = sn_cast(s, inputs[2], wide);
+  sn_tensor *mean;
   sn_tensor *counts =
       add_up(s, p, sn_fill(s, wide, op->in[0].shape, 1), indices, sn_fill(s, wide, op->in[2].shape, 1));
   if (wide == SN_F64) {
     mean = sn_div(s, add_up(s, p, x, indices, updates), counts);
   } else {
-    sn_tensor *shares = (p.by_tuples ? sn_gather_nd : sn_gather_elements)(s, counts, indices, p.axis);
+    sn_tensor *shares = p.by_tuples ? sn_gather_nd(s, counts, indices, p.axis)
+                                    : sn_gather_elements(s, counts, indices, p.axis);
     sn_tensor *quotients = add_up(s, p, sn_div(s, x, counts), indices, sn_div(s, updates, shares));
     sn_tensor *remainders = add_up(s, p, sn_binary(s, SN_BINARY_FMOD, x, counts), indices,
                                    sn_binary(s, SN_BINARY_FMOD, updates, shares));

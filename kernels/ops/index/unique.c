@@ -9,7 +9,11 @@
 
 #include <sennet/sennet.h>
 
-enum { KEY_BLOCK = 1024, MERGE_ELEMENTS = 8192, STEP_CYCLES = 16 };
+enum {
+  KEY_BLOCK = 1024,      /* elements, which are converted on the stack */
+  MERGE_ELEMENTS = 8192, /* in a unit: enough to repay its bisection */
+  STEP_CYCLES = 16       /* to merge one row, with a branch that cannot be predicted */
+};
 enum { KEY_STAGE, FIRST_RUNS_STAGE, FIRST_MERGE_STAGE };
 enum { ORDER, STARTS };
 
@@ -90,9 +94,13 @@ static void run_sort(const sn__tile *tile) {
     return;
   }
   sn__ranked *lists = (sn__ranked *)((uint64_t *)tile->workspace + p->rows * p->width);
-  int64_t side = tile->stage % 2, first = tile->begin * p->block,
-          end = sn__min(tile->end * p->block, p->rows);
-  const sorting s = {p->rows, p->width, tile->workspace, lists + side * p->rows, lists + !side * p->rows};
+  int64_t side = tile->stage % 2, first = tile->begin * p->block;
+  int64_t end = sn__min(tile->end * p->block, p->rows);
+  const sorting s = {.rows = p->rows,
+                     .width = p->width,
+                     .keys = tile->workspace,
+                     .from = lists + side * p->rows,
+                     .to = lists + !side * p->rows};
   if (tile->stage == FIRST_RUNS_STAGE) {
     for (int64_t i = first; i < end; i++) s.to[i] = (sn__ranked){s.width ? s.keys[i * s.width] : 0, i};
   } else if (tile->stage < FIRST_MERGE_STAGE + p->merges) {

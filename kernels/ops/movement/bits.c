@@ -9,7 +9,7 @@ static bool plan_bit_cast(sn__op *op) {
   if (to == SN_BOOL || sn_dtype_size(to) != sn_dtype_size(x->dtype))
     return sn__reject(op, SN_ERROR_TYPE, "the bits of %s do not make %s", sn_dtype_name(x->dtype),
                       sn_dtype_name(to));
-  if (x->count) sn__strided_plan(op, op->state, &(sn__box){.rank = 1, .axes = {{x->count, 1, 1}}});
+  if (x->count) sn__strided_plan_copy(op, op->state);
   return true;
 }
 

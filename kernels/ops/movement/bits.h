@@ -16,10 +16,10 @@ typedef struct sn__code_packing {
 extern const sn__op_class sn__pack_codes_class, sn__unpack_codes_class;
 
 /* GGUF's block formats, but for the seven that are made of codebooks. */
-#define SN__GGUF_FORMATS                                                                                    \
-  "gguf:q4_0|gguf:q4_1|gguf:q5_0|gguf:q5_1|gguf:q8_0|gguf:q8_1|gguf:q2_k|gguf:q3_k|gguf:q4_k|gguf:q5_k|"    \
-  "gguf:q6_k|gguf:q8_k|gguf:iq4_nl|gguf:iq4_xs|gguf:tq1_0|gguf:tq2_0|gguf:mxfp4|gguf:nvfp4|gguf:q1_0|gguf:" \
-  "q2_0"
+#define SN__GGUF_FORMATS                                                                                 \
+  "gguf:q4_0|gguf:q4_1|gguf:q5_0|gguf:q5_1|gguf:q8_0|gguf:q8_1|gguf:q2_k|gguf:q3_k|gguf:q4_k|gguf:q5_k|" \
+  "gguf:q6_k|gguf:q8_k|gguf:iq4_nl|gguf:iq4_xs|gguf:tq1_0|gguf:tq2_0|gguf:mxfp4|gguf:nvfp4|"             \
+  "gguf:q1_0|gguf:q2_0"
 
 /* Decodes a vector of u8 blocks. */
 typedef struct sn__gguf_params {

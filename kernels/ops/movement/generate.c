@@ -24,8 +24,7 @@ static bool plan_fill(sn__op *op) {
   if (!sn__check_sizes(op, "the shape", &p->shape, 0) || !sn__op_output(op, 0, p->dtype, p->shape))
     return false;
   sn__convert(op->isa, plan->value.bytes, p->dtype, &p->value, SN_F64, 1);
-  if (op->out[0].count)
-    sn__strided_plan(op, &plan->copy, &(sn__box){.rank = 1, .axes = {{op->out[0].count, 1, 0}}});
+  if (op->out[0].count) sn__strided_plan_fill(op, &plan->copy);
   return true;
 }
 
@@ -38,7 +37,7 @@ static const sn__op_class fill_class = {
     .name = "fill", .state_size = sizeof(fill_plan), .plan = plan_fill, .run = run_fill};
 
 sn_tensor *sn_fill(sn_scope *scope, sn_dtype dtype, sn_shape shape, double value) {
-  fill_params p = {shape, value, dtype};
+  fill_params p = {.shape = shape, .value = value, .dtype = dtype};
   return sn__submit(scope, &fill_class, &p, sizeof p, NULL, 0);
 }
 
@@ -57,7 +56,8 @@ enum { RANGE_UNIT = 256 };
 
 static int64_t count_reals(const range_plan *r) {
   double count = ceil((r->end.real - r->start.real) / r->step.real);
-  return count <= 0 ? 0 : count < 0x1p62 ? (int64_t)count : INT64_MAX;
+  if (count <= 0) return 0;
+  return count < 0x1p62 ? (int64_t)count : INT64_MAX;
 }
 
 static int64_t count_wholes(const range_plan *r, bool is_signed) {

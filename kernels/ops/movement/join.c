@@ -6,6 +6,10 @@
 #include <limits.h>
 #include <sennet/scope.h>
 
+/* Among parts that are narrower than a cache line, a block has this many rows, to be worth a call for each.
+ */
+enum { CACHE_LINE = 64, NARROW_PART_ROWS = 16 };
+
 /* All widths are in bytes. */
 typedef struct join {
   const int64_t *edges; /* where each part starts in a row of the whole, and then where the last ends */
@@ -30,9 +34,8 @@ static bool plan_join(sn__op *op, const sn__operand *whole, const sn__operand *p
   j->edges = edges;
   j->rows = sn__shape_product(&whole->shape, 0, axis);
   j->width = edges[count];
-  /* Among many narrow parts, a block is tall enough to be worth a call for each. */
-  int64_t least_rows = j->width / count < 64 ? sn__min(j->rows, 16) : 1;
-  j->block_width = sn__min(j->width, sn__round_up(SN__MOVE_UNIT / least_rows, 64));
+  int64_t least_rows = j->width / count < CACHE_LINE ? sn__min(j->rows, NARROW_PART_ROWS) : 1;
+  j->block_width = sn__min(j->width, sn__round_up(SN__MOVE_UNIT / least_rows, CACHE_LINE));
   j->block_rows = sn__min(j->rows, SN__MOVE_UNIT / j->block_width);
   j->blocks_across = sn__ceil_div(j->width, j->block_width);
   int64_t runs = sn__ceil_div(count, j->blocks_across) * j->block_rows;
@@ -69,7 +72,10 @@ static void run_join(const sn__tile *tile) {
       int64_t width = j->edges[i + 1] - j->edges[i], bytes = sn__min(right, j->edges[i + 1]) - left;
       if (joins && j->pitch_unit) width = op->in[i].pitch * j->pitch_unit;
       int64_t in_part = row * width + left - j->edges[i], in_whole = row * pitch + left;
-      sn__grid grid = {1, rows, bytes, .to_column = joins ? pitch : width,
+      sn__grid grid = {.rows = 1,
+                       .columns = rows,
+                       .item = bytes,
+                       .to_column = joins ? pitch : width,
                        .from_column = joins ? width : pitch};
       left += bytes;
       if (bytes == 0 || (joins && op->in[i].is_in_place)) continue;

@@ -30,14 +30,17 @@ typedef struct stretch {
 /* The stretch that starts at a place of the result. It may run on past the end of the axis. */
 static stretch stretch_at(const pad_axis *axis, sn_pad_mode mode, int64_t place) {
   int64_t i = place - axis->before, n = axis->source, stride = axis->stride;
-  if (i >= 0 && i < n) return (stretch){n - i, i * stride, stride};
+  if (i >= 0 && i < n) return (stretch){.length = n - i, .offset = i * stride, .stride = stride};
   int64_t border = i < 0 ? -i : axis->size;
-  if (mode == SN_PAD_CONSTANT) return (stretch){border, .constant = true};
+  if (mode == SN_PAD_CONSTANT) return (stretch){.length = border, .constant = true};
   if (mode == SN_PAD_EDGE || n == 1) return (stretch){border, i < 0 ? 0 : (n - 1) * stride};
-  int64_t period = mode == SN_PAD_WRAP ? n : mode == SN_PAD_SYMMETRIC ? 2 * n : 2 * n - 2;
+  const int64_t mirrored = mode == SN_PAD_SYMMETRIC ? n : n - 2; /* the elements on the way back */
+  const int64_t period = mode == SN_PAD_WRAP ? n : n + mirrored;
   int64_t phase = i % period + (i % period < 0 ? period : 0);
-  if (phase < n) return (stretch){n - phase, phase * stride, stride};
-  return (stretch){period - phase, (period - phase - (mode == SN_PAD_SYMMETRIC)) * stride, -stride};
+  if (phase < n) return (stretch){.length = n - phase, .offset = phase * stride, .stride = stride};
+  return (stretch){.length = period - phase,
+                   .offset = (period - phase - (mode == SN_PAD_SYMMETRIC)) * stride,
+                   .stride = -stride};
 }
 
 /* Writes rows [top, bottom) and columns [left, right) of one matrix. `from` is NULL if all of it is constant.
@@ -51,11 +54,11 @@ static void pad_block(const sn__tile *tile, char *to, const char *from, int64_t 
   const void *value = tile->op->input_count > 1 && tile->in[1] ? tile->in[1] : p->value.bytes;
   sn__grid grid = {.to_row = columns->size * plan->item};
   for (int64_t row = top; row < bottom; row += grid.rows) {
-    stretch down = from ? stretch_at(rows, p->mode, row) : (stretch){bottom, .constant = true};
+    stretch down = from ? stretch_at(rows, p->mode, row) : (stretch){.length = bottom, .constant = true};
     grid.rows = sn__min(down.length, bottom - row);
     for (int64_t column = left, length; column < right; column += length) {
       stretch across =
-          down.constant ? (stretch){right, .constant = true} : stretch_at(columns, p->mode, column);
+          down.constant ? (stretch){.length = right, .constant = true} : stretch_at(columns, p->mode, column);
       length = sn__min(across.length, right - column);
       grid.item = grid.to_column = across.constant ? plan->element : plan->item;
       grid.columns =
@@ -86,11 +89,11 @@ static void run(const sn__tile *tile) {
   const pad_plan *plan = tile->op->state;
   int64_t rows = plan->axes[plan->rank - 2].size, columns = plan->axes[plan->rank - 1].size;
   int64_t band = tile->begin / plan->blocks_across, matrix = band / plan->blocks_down;
-  int64_t top = band % plan->blocks_down * plan->block_rows,
-          left = tile->begin % plan->blocks_across * plan->block_columns;
+  int64_t top = band % plan->blocks_down * plan->block_rows;
+  int64_t left = tile->begin % plan->blocks_across * plan->block_columns;
   for (int64_t unit = tile->begin; unit < tile->end; unit++) {
-    int64_t bottom = sn__min(top + plan->block_rows, rows),
-            right = sn__min(left + plan->block_columns, columns);
+    int64_t bottom = sn__min(top + plan->block_rows, rows);
+    int64_t right = sn__min(left + plan->block_columns, columns);
     pad_block(tile, (char *)tile->out[0] + matrix * rows * columns * plan->item, find_matrix(tile, matrix),
               top, bottom, left, right);
     left = right == columns ? 0 : right;
@@ -116,7 +119,7 @@ static bool infer(sn__op *op, pad_axis *axes, int64_t *offset) {
                         before, after, size, i);
     if (source <= 0 && shape.dims[i] > 0 && p->mode != SN_PAD_CONSTANT)
       return sn__reject(op, SN_ERROR_SHAPE, "axis %d has no elements to repeat", i);
-    axes[i] = (pad_axis){shape.dims[i], .stride = strides[i] * element};
+    axes[i] = (pad_axis){.size = shape.dims[i], .stride = strides[i] * element};
     if (source <= 0) continue;
     axes[i].before = sn__max(before, 0);
     axes[i].source = source;
@@ -134,15 +137,20 @@ static void merge_axes(pad_plan *plan, const pad_axis *axes, int rank) {
     pad_axis axis = axes[i];
     if (is_whole(&axis) && axis.size == 1) continue;
     const pad_axis *outer = &plan->axes[plan->rank ? plan->rank - 1 : 0];
-    if (plan->rank && is_whole(outer) && is_whole(&axis) && outer->stride == axis.size * axis.stride)
-      axis.source = axis.size *= plan->axes[--plan->rank].size;
+    if (plan->rank && is_whole(outer) && is_whole(&axis) && outer->stride == axis.size * axis.stride) {
+      axis.size *= outer->size;
+      axis.source = axis.size;
+      plan->rank--;
+    }
     plan->axes[plan->rank++] = axis;
   }
   const pad_axis *last = &plan->axes[plan->rank ? plan->rank - 1 : 0];
   plan->item = plan->element;
   if (plan->rank && is_whole(last) && last->stride == plan->element &&
-      last->size * plan->element <= SN__LONGEST_ITEM)
-    plan->item *= plan->axes[--plan->rank].size;
+      last->size * plan->element <= SN__LONGEST_ITEM) {
+    plan->item *= last->size;
+    plan->rank--;
+  }
   for (; plan->rank < 2; plan->rank++) {
     plan->axes[1] = plan->axes[0];
     plan->axes[0] = (pad_axis){.size = 1, .source = 1};

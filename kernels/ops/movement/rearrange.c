@@ -20,7 +20,7 @@ static bool plan_transpose(sn__op *op) {
   if (!sn__op_output(op, 0, op->in[0].dtype, shape)) return false;
   sn__box box = {.rank = x->rank};
   for (int i = 0; i < x->rank; i++)
-    box.axes[i] = (sn__box_axis){shape.dims[i], .from = strides[perm.axes[i]]};
+    box.axes[i] = (sn__box_axis){.size = shape.dims[i], .from = strides[perm.axes[i]]};
   sn__strided_plan_dense(op, &box);
   return true;
 }
@@ -48,7 +48,7 @@ static bool plan_expand(sn__op *op) {
                         sn__shape_text(x).text, sn__shape_text(target).text);
     int i = shape.rank - back;
     shape.dims[i] = has == 1 ? wants : has;
-    box.axes[i] = (sn__box_axis){shape.dims[i], .from = has == 1 ? 0 : stride};
+    box.axes[i] = (sn__box_axis){.size = shape.dims[i], .from = has == 1 ? 0 : stride};
     stride *= has;
   }
   if (!sn__op_output(op, 0, op->in[0].dtype, shape)) return false;
@@ -86,8 +86,8 @@ static bool plan_tile(sn__op *op) {
   sn__box box = {0};
   for (int i = 0; i < x->rank; i++) {
     shape.dims[i] = sn__size_mul(x->dims[i], repeats->dims[i]);
-    box.axes[box.rank++] = (sn__box_axis){repeats->dims[i], .from = 0};
-    box.axes[box.rank++] = (sn__box_axis){x->dims[i], .from = strides[i]};
+    box.axes[box.rank++] = (sn__box_axis){.size = repeats->dims[i], .from = 0};
+    box.axes[box.rank++] = (sn__box_axis){.size = x->dims[i], .from = strides[i]};
   }
   if (!sn__op_output(op, 0, op->in[0].dtype, shape)) return false;
   sn__strided_plan_dense(op, &box);
@@ -131,8 +131,8 @@ static bool check_block(sn__op *op, const sn__block_params *p) {
 /* Declares the result, and gives the sizes of the six axes. */
 static bool infer_block(sn__op *op, const sn__block_params *p, int64_t sizes[PARTS]) {
   sn_shape shape = op->in[0].shape;
-  int64_t *channels = &shape.dims[p->layout == SN_NCHW ? 1 : 3],
-          *space = &shape.dims[p->layout == SN_NCHW ? 2 : 1];
+  int64_t *channels = &shape.dims[p->layout == SN_NCHW ? 1 : 3];
+  int64_t *space = &shape.dims[p->layout == SN_NCHW ? 2 : 1];
   int64_t area = p->height * p->width;
   if (p->to_space ? *channels % area : space[0] % p->height || space[1] % p->width)
     return sn__reject(op, SN_ERROR_SHAPE,
@@ -163,7 +163,7 @@ static bool plan_block(sn__op *op) {
     stride = sn__size_mul(stride, sizes[from[i]]);
   }
   sn__box box = {.rank = PARTS};
-  for (int i = 0; i < PARTS; i++) box.axes[i] = (sn__box_axis){sizes[to[i]], .from = strides[to[i]]};
+  for (int i = 0; i < PARTS; i++) box.axes[i] = (sn__box_axis){.size = sizes[to[i]], .from = strides[to[i]]};
   sn__strided_plan_dense(op, &box);
   return true;
 }
@@ -189,7 +189,8 @@ static sn_tensor *submit_block(sn_scope *scope, sn_tensor *x, int64_t height, in
   sn_block_options o;
   if (!sn__scope_options(scope, to_space ? "depth_to_space" : "space_to_depth", &o, sizeof o, options))
     return NULL;
-  sn__block_params p = {height, width, o.order, o.layout, to_space};
+  sn__block_params p = {
+      .height = height, .width = width, .order = o.order, .layout = o.layout, .to_space = to_space};
   return sn__submit(scope, &sn__block_class, &p, sizeof p, SN__INPUTS(x));
 }
 

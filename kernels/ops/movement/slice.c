@@ -19,7 +19,7 @@ static bool slice_box(sn__op *op, sn__box *box) {
     if (sn__min(first, last) < 0 || sn__max(first, last) >= x->dims[i])
       return sn__reject(op, SN_ERROR_RANGE, "places %" PRId64 " to %" PRId64 " are not all in axis %d of %s",
                         first, last, i, sn__shape_text(x).text);
-    box->axes[i] = (sn__box_axis){size, .from = size > 1 ? p->steps[i] * strides[i] : 0};
+    box->axes[i] = (sn__box_axis){.size = size, .from = size > 1 ? p->steps[i] * strides[i] : 0};
     box->from_offset += first * strides[i];
   }
   return true;
@@ -104,7 +104,7 @@ sn_tensor *sn_strided_slice(sn_scope *scope, sn_tensor *x, const sn_axis_slice *
 }
 
 sn_tensor *sn_slice(sn_scope *scope, sn_tensor *x, int axis, int64_t start, int64_t end) {
-  return sn_strided_slice(scope, x, &(sn_axis_slice){axis, start, end, 1}, 1);
+  return sn_strided_slice(scope, x, &(sn_axis_slice){.axis = axis, .start = start, .end = end, .step = 1}, 1);
 }
 
 /* Stage 0 copies all of input 0, and stage 1 writes over the slice. */
@@ -125,10 +125,10 @@ static bool plan_paste(sn__op *op) {
   int64_t strides[SN_MAX_RANK];
   sn__shape_strides(&p->shape, strides);
   for (int i = 0; i < box.rank; i++)
-    box.axes[i] = (sn__box_axis){box.axes[i].size, box.axes[i].from, strides[i]};
+    box.axes[i] = (sn__box_axis){.size = box.axes[i].size, .to = box.axes[i].from, .from = strides[i]};
   box.to_offset = box.from_offset;
   box.from_offset = 0;
-  sn__strided_plan(op, &stages[0], &(sn__box){.rank = 1, .axes = {{x->count, 1, 1}}});
+  sn__strided_plan_copy(op, &stages[0]);
   sn__strided_plan(op, &stages[1], &box);
   return true;
 }

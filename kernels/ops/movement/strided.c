@@ -18,8 +18,10 @@ static int merge_axes(sn__box_axis *merged, const sn__box *box, int64_t scale) {
     axis.to *= scale;
     axis.from *= scale;
     if (count && merged[count - 1].to == axis.size * axis.to &&
-        merged[count - 1].from == axis.size * axis.from)
-      axis.size *= merged[--count].size;
+        merged[count - 1].from == axis.size * axis.from) {
+      count--;
+      axis.size *= merged[count].size;
+    }
     merged[count++] = axis;
   }
   return count;
@@ -27,7 +29,7 @@ static int merge_axes(sn__box_axis *merged, const sn__box *box, int64_t scale) {
 
 /* Takes an axis out of the loops. With none left, it is one of size 1. */
 static sn__box_axis take_loop(sn__strided *plan, int index) {
-  if (index < 0) return (sn__box_axis){1, 0, 0};
+  if (index < 0) return (sn__box_axis){.size = 1, .to = 0, .from = 0};
   sn__box_axis axis = plan->loops[index];
   plan->loop_count--;
   for (int i = index; i < plan->loop_count; i++) plan->loops[i] = plan->loops[i + 1];
@@ -86,9 +88,10 @@ static void cut_into_blocks(sn__strided *plan, sn__box_axis rows, sn__box_axis c
   int64_t down = sn__ceil_div(rows.size, grid->rows), across = sn__ceil_div(columns.size, grid->columns);
   plan->last_rows = rows.size - (down - 1) * grid->rows;
   plan->last_columns = columns.size - (across - 1) * grid->columns;
-  plan->loops[plan->loop_count++] = (sn__box_axis){down, grid->rows * rows.to, grid->rows * rows.from};
   plan->loops[plan->loop_count++] =
-      (sn__box_axis){across, grid->columns * columns.to, grid->columns * columns.from};
+      (sn__box_axis){.size = down, .to = grid->rows * rows.to, .from = grid->rows * rows.from};
+  plan->loops[plan->loop_count++] =
+      (sn__box_axis){.size = across, .to = grid->columns * columns.to, .from = grid->columns * columns.from};
 }
 
 /* Takes the grid's item, columns and rows out of the loops. */
@@ -128,6 +131,19 @@ void sn__strided_plan(sn__op *op, sn__strided *plan, const sn__box *box) {
   bool contiguous =
       !plan->tabled && grid->to_column == item && (grid->from_column == item || grid->from_column == 0);
   sn__op_stage(op, units, contiguous ? sn__move_cycles(1, items * item) : sn__move_cycles(items, item));
+}
+
+static void plan_line(sn__op *op, sn__strided *plan, int64_t from) {
+  const sn__box line = {.rank = 1, .axes = {{.size = op->out[0].count, .to = 1, .from = from}}};
+  sn__strided_plan(op, plan, &line);
+}
+
+void sn__strided_plan_copy(sn__op *op, sn__strided *plan) {
+  plan_line(op, plan, 1);
+}
+
+void sn__strided_plan_fill(sn__op *op, sn__strided *plan) {
+  plan_line(op, plan, 0);
 }
 
 void sn__strided_copy(const sn__strided *plan, void *to, const void *from, const sn__tile *tile) {

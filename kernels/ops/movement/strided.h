@@ -11,9 +11,9 @@
 
 enum {
   SN__BOX_RANK = 2 * SN_MAX_RANK, /* a tile has two axes for each of its input's */
-  SN__BOX_TABLE = 64,
-  SN__LONGEST_ITEM = 1024,  /* bytes; a longer run stays an axis, so that it can be cut */
-  SN__MOVE_UNIT = 16 * 1024 /* the bytes that a unit of any movement op aims at */
+  SN__BOX_TABLE = 64,             /* the most columns whose sources are listed */
+  SN__LONGEST_ITEM = 1024,        /* bytes; a longer run stays an axis, so that it can be cut */
+  SN__MOVE_UNIT = 16 * 1024       /* the bytes that a unit of any movement op aims at */
 };
 
 typedef struct sn__box_axis {
@@ -48,6 +48,10 @@ static inline double sn__move_cycles(int64_t items, int64_t item_bytes) {
 
 /* Plans the copy of a box of the first result's type that is not empty, and adds its stage. */
 void sn__strided_plan(sn__op *op, sn__strided *plan, const sn__box *box);
+
+/* The same for all of the first result: from as many elements, or from one. */
+void sn__strided_plan_copy(sn__op *op, sn__strided *plan);
+void sn__strided_plan_fill(sn__op *op, sn__strided *plan);
 
 /* Copies the units of a tile. */
 void sn__strided_copy(const sn__strided *plan, void *to, const void *from, const sn__tile *tile);

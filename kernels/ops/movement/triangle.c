@@ -42,8 +42,8 @@ static void run(const sn__tile *tile) {
   const sn_shape *shape = &op->out[0].shape;
   int64_t rows = shape->dims[shape->rank - 2], columns = shape->dims[shape->rank - 1];
   int64_t element = (int64_t)sn_dtype_size(op->out[0].dtype);
-  int64_t lowest = sn__min(sn__max(p->lowest, -rows), columns),
-          highest = sn__min(sn__max(p->highest, -rows), columns);
+  int64_t lowest = sn__min(sn__max(p->lowest, -rows), columns);
+  int64_t highest = sn__min(sn__max(p->highest, -rows), columns);
   char *y = tile->out[0];
   /* A unit at a time, so that the zeros are still in the cache when they are written over. */
   for (int64_t unit = tile->begin; unit < tile->end; unit++) {
@@ -75,6 +75,6 @@ sn_tensor *sn_tril(sn_scope *scope, sn_tensor *x, int64_t diagonal) {
 }
 
 sn_tensor *sn_eye(sn_scope *scope, sn_dtype dtype, int64_t rows, int64_t columns, int64_t diagonal) {
-  band_params p = {diagonal, diagonal, rows, columns, dtype};
+  band_params p = {.lowest = diagonal, .highest = diagonal, .rows = rows, .columns = columns, .dtype = dtype};
   return sn__submit(scope, &eye_class, &p, sizeof p, NULL, 0);
 }

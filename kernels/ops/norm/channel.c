@@ -12,7 +12,20 @@
 
 enum { MEAN = SN__NORM_INPUTS, VARIANCE };
 enum { MEASURE, MERGE, APPLY };
-enum { PIECE_ELEMENTS = 32 * 1024, NARROWEST_ROW = 64 };
+
+enum {
+  PIECE_ELEMENTS = 32 * 1024, /* so that it is still in L2 when it is read again */
+  WIDEST_VECTOR = 16,
+  NARROWEST_ROW = 64, /* with channels last, narrower pixels are put abreast */
+  FEWEST_ROWS = 64,   /* of a piece, to repay merging its moments in f64 */
+  /* A set that shares statistics is one unit if it has up to so many pieces' worth of elements: more where
+   * there are enough sets to keep the threads busy. */
+  ENOUGH_SETS = 8,
+  PIECES_AMONG_MANY = 32,
+  PIECES_AMONG_FEW = 2
+};
+
+enum { AFFINE_PARTS = 3 }; /* the arrays of an sn__affine */
 
 /* A slice is a sample, or with channels last a whole run of samples. A piece is a band of a slice's pixels,
  * in a span of its channels. */
@@ -29,10 +42,10 @@ typedef struct channel_state {
 
 static void cut_channels_last(channel_state *s) {
   while (s->channels < NARROWEST_ROW &&
-         (s->abreast * s->channels % 16 || s->abreast * s->channels < NARROWEST_ROW))
+         (s->abreast * s->channels % WIDEST_VECTOR || s->abreast * s->channels < NARROWEST_ROW))
     s->abreast *= 2;
   if (s->pixels < 4 * s->abreast) s->abreast = 1;
-  int64_t rows = sn__min(sn__max(PIECE_ELEMENTS / (s->abreast * s->channels), 64), SN__MOMENT_ROWS);
+  int64_t rows = sn__min(sn__max(PIECE_ELEMENTS / (s->abreast * s->channels), FEWEST_ROWS), SN__MOMENT_ROWS);
   s->band = rows * s->abreast;
   s->span = s->channels;
   s->fused = s->pixels <= s->band;
@@ -40,7 +53,8 @@ static void cut_channels_last(channel_state *s) {
 
 static void cut_channels_first(channel_state *s) {
   int64_t set = s->group * s->pixels, sets = s->slices * (s->channels / s->group);
-  s->fused = s->slices_in_run == 1 && set <= (sets >= 8 ? 32 : 2) * PIECE_ELEMENTS;
+  s->fused = s->slices_in_run == 1 &&
+             set <= (sets >= ENOUGH_SETS ? PIECES_AMONG_MANY : PIECES_AMONG_FEW) * PIECE_ELEMENTS;
   s->band = s->fused ? s->pixels : sn__min(s->pixels, PIECE_ELEMENTS);
   int64_t step = s->fused ? s->group : 1;
   s->span = sn__min(sn__max(PIECE_ELEMENTS / 8 / (step * s->band), 1) * step, s->channels);
@@ -48,8 +62,8 @@ static void cut_channels_first(channel_state *s) {
 
 static void add_stages(sn__op *op, channel_state *s, sn_activation activation) {
   int64_t pieces = s->slices * s->bands * s->spans, row = s->abreast * s->channels;
-  int64_t affine_bytes = 3 * row * (int64_t)sizeof(float),
-          moments_bytes = s->channels * (int64_t)sizeof(sn__moments);
+  int64_t affine_bytes = AFFINE_PARTS * row * (int64_t)sizeof(float);
+  int64_t moments_bytes = s->channels * (int64_t)sizeof(sn__moments);
   double elements = (double)(sn__min(s->band, s->pixels) * s->span);
   double measure = 0.2 * elements + 10 * (double)s->span;
   double apply = (0.4 + (s->activates ? sn__activation_cycles(activation) : 0)) * elements;
@@ -60,7 +74,8 @@ static void add_stages(sn__op *op, channel_state *s, sn_activation activation) {
     return;
   }
   int64_t parts = s->first_step == MEASURE ? s->bands : 0;
-  op->workspace_bytes = s->slices * parts * moments_bytes + s->runs * affine_bytes + 64;
+  op->workspace_bytes =
+      s->slices * parts * moments_bytes + s->runs * affine_bytes + WIDEST_VECTOR * (int64_t)sizeof(float);
   if (parts) sn__op_stage(op, pieces, measure);
   sn__op_stage(op, s->runs * (s->channels / s->group),
                (double)(s->group * (30 + 6 * s->slices_in_run * parts)));
@@ -90,7 +105,8 @@ static bool plan(sn__op *op) {
   const sn__channel_norm_params *p = op->params;
   const sn__operand *x = &op->in[SN__NORM_X];
   channel_state *s = op->state;
-  op->name = p->groups ? "group_norm" : p->samples == 1 ? "instance_norm" : "batch_norm";
+  op->name = p->samples == 1 ? "instance_norm" : "batch_norm";
+  if (p->groups) op->name = "group_norm";
   if (!check(op, &s->channels) || !sn__op_output(op, 0, x->given, x->shape)) return false;
   if (x->count == 0) return true;
 
@@ -106,7 +122,10 @@ static bool plan(sn__op *op) {
   s->pixels = s->channels_last ? samples * space : space;
   s->all_pixels = batch * space;
   s->abreast = 1;
-  (s->channels_last ? cut_channels_last : cut_channels_first)(s);
+  if (s->channels_last)
+    cut_channels_last(s);
+  else
+    cut_channels_first(s);
   s->bands = sn__ceil_div(s->pixels, s->band);
   s->spans = sn__ceil_div(s->channels, s->span);
   add_stages(op, s, p->activation);
@@ -118,7 +137,8 @@ static sn__moments *moments_of(const sn__tile *tile, int64_t slice, int64_t band
   const channel_state *s = tile->op->state;
   int64_t row = s->abreast * s->channels;
   if (s->fused) return (sn__moments *)tile->scratch + (s->abreast > 1 ? row : 0);
-  sn__moments *all = (sn__moments *)((float *)tile->workspace + sn__round_up(s->runs * 3 * row, 16));
+  sn__moments *all =
+      (sn__moments *)((float *)tile->workspace + sn__round_up(s->runs * AFFINE_PARTS * row, WIDEST_VECTOR));
   return all + (slice * s->bands + band) * s->channels;
 }
 
@@ -126,9 +146,10 @@ static sn__moments *moments_of(const sn__tile *tile, int64_t slice, int64_t band
 static sn__affine affine_of(const sn__tile *tile, int64_t run, int64_t channel) {
   const channel_state *s = tile->op->state;
   int64_t row = s->abreast * s->channels;
-  float *maps =
-      s->fused ? (float *)(moments_of(tile, 0, 0) + s->channels) : (float *)tile->workspace + run * 3 * row;
-  return (sn__affine){maps + channel, maps + row + channel, maps + 2 * row + channel};
+  float *maps = s->fused ? (float *)(moments_of(tile, 0, 0) + s->channels)
+                         : (float *)tile->workspace + run * AFFINE_PARTS * row;
+  return (sn__affine){
+      .centre = maps + channel, .factor = maps + row + channel, .offset = maps + 2 * row + channel};
 }
 
 typedef struct piece {
@@ -233,7 +254,10 @@ static void apply(const sn__tile *tile, const piece *p) {
     sn__norm_block b = block_of(tile, p, left_over);
     if (b.rows == 0) continue;
     b.affine = affine_of(tile, p->slice / s->slices_in_run, p->channel);
-    (s->channels_last ? kernels->apply_columns : kernels->apply_rows)(&b);
+    if (s->channels_last)
+      kernels->apply_columns(&b);
+    else
+      kernels->apply_rows(&b);
     if (s->activates)
       sn__activate(sn__activation_kernels_for(op->isa),
                    ((const sn__channel_norm_params *)op->params)->activation, b.y, b.rows, b.length, b.pitch);
@@ -281,8 +305,11 @@ static sn_tensor *submit(sn_scope *scope, const char *name, int64_t groups, int6
   sn_channel_norm_options o;
   if (!sn__scope_options(scope, name, &o, sizeof o, options) || !sn__check_layout(scope, name, o.layout))
     return NULL;
-  sn__channel_norm_params params = {groups, samples, o.layout, sn__epsilon_or(o.epsilon, 1e-5F),
-                                    o.activation};
+  sn__channel_norm_params params = {.groups = groups,
+                                    .samples = samples,
+                                    .layout = o.layout,
+                                    .epsilon = sn__epsilon_or(o.epsilon, 1e-5F),
+                                    .activation = o.activation};
   inputs[SN__NORM_RESIDUAL] = o.residual;
   return sn__submit(scope, count > MEAN ? &sn__batch_norm_class : &sn__channel_norm_class, &params,
                     sizeof params, inputs, count);

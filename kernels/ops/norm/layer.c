@@ -99,7 +99,7 @@ static void run(const sn__tile *tile) {
   sn__moments moments[BATCH] = {0};
   sn__norm_block b = {.length = s->length,
                       .pitch = s->length,
-                      .affine = {centre, factor, offset},
+                      .affine = {.centre = centre, .factor = factor, .offset = offset},
                       .low = s->low,
                       .high = s->high};
   for (int64_t row = tile->begin; row < tile->end; row += s->batch) {
@@ -146,7 +146,8 @@ static sn_tensor *submit(sn_scope *scope, bool rms, sn_tensor *x, sn_tensor *sca
                          const sn_layer_norm_options *options) {
   sn_layer_norm_options o;
   if (!sn__scope_options(scope, rms ? "rms_norm" : "layer_norm", &o, sizeof o, options)) return NULL;
-  sn__layer_norm_params params = {axis, rms, sn__epsilon_or(o.epsilon, 1e-5F), o.activation};
+  sn__layer_norm_params params = {
+      .axis = axis, .rms = rms, .epsilon = sn__epsilon_or(o.epsilon, 1e-5F), .activation = o.activation};
   return sn__submit(scope, &sn__layer_norm_class, &params, sizeof params,
                     SN__INPUTS(x, scale, bias, o.input_residual));
 }

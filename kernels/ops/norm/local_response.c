@@ -3,6 +3,9 @@
 #include "kernels/simd/activation.h"
 #include "kernels/simd/norm.h"
 
+/* A strip's scratch has two floats for each element, and should stay in L2. */
+enum { STRIP = 64, NARROW_STRIP = 16, MANY_CHANNELS = 1024 };
+
 /* The tensor is outer x channels x inner, and a unit is a strip of `width` inner columns. */
 typedef struct response_state {
   sn__local_response window;
@@ -33,7 +36,7 @@ static bool plan(sn__op *op) {
                                    .scale = p->alpha / (float)p->window,
                                    .beta = p->beta,
                                    .bias = p->bias};
-  s->width = sn__min(inner, channels > 1024 ? 16 : 64);
+  s->width = sn__min(inner, channels > MANY_CHANNELS ? NARROW_STRIP : STRIP);
   s->strips = sn__ceil_div(inner, s->width);
   op->scratch_bytes = (2 * channels + s->window.before + s->window.after) * s->width * (int64_t)sizeof(float);
   sn__op_stage(op, sn__shape_product(shape, 0, axis) * s->strips, 100 + 3.0 * (double)(channels * s->width));
@@ -76,6 +79,11 @@ sn_tensor *sn_local_response_norm(sn_scope *scope, sn_tensor *x, int64_t window,
   sn_local_response_norm_options o;
   if (!sn__scope_options(scope, name, &o, sizeof o, options) || !sn__check_layout(scope, name, o.layout))
     return NULL;
-  sn__local_response_params params = {window, alpha, beta, bias, o.layout == SN_NHWC ? -1 : 1, o.activation};
+  sn__local_response_params params = {.window = window,
+                                      .alpha = alpha,
+                                      .beta = beta,
+                                      .bias = bias,
+                                      .axis = o.layout == SN_NHWC ? -1 : 1,
+                                      .activation = o.activation};
   return sn__submit(scope, &sn__local_response_class, &params, sizeof params, SN__INPUTS(x));
 }

@@ -69,7 +69,8 @@ extern const sn__op_class sn__lp_normalize_class, sn__mean_variance_class;
 
 /* The value that an option's `epsilon` stands for. */
 static inline float sn__epsilon_or(float epsilon, float fallback) {
-  return epsilon == 0 ? fallback : epsilon == SN_NO_EPSILON ? 0 : epsilon;
+  if (epsilon == 0) return fallback;
+  return epsilon == SN_NO_EPSILON ? 0 : epsilon;
 }
 
 /* Checks what the normalisations share: the types of all inputs, named as above, the shape of a residual,

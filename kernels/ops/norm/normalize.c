@@ -1,9 +1,9 @@
 /* Lp and mean-variance normalisation, over any axes, as reductions and elementwise ops. */
+#include "kernels/ops/elementwise/as_type.h"
 #include "kernels/ops/norm/norm.h"
 #include "kernels/ops/reduce/reduce.h"
 
 #include <math.h>
-#include <sennet/ops/cast.h>
 
 static sn_dtype wide_type(const sn__op *op) {
   return op->in[0].given == SN_F64 ? SN_F64 : SN_F32;
@@ -17,7 +17,7 @@ static sn_tensor *begin(sn__op *op, sn_scope *scope, sn_tensor *x) {
       !sn__check_norm_settings(op, p->epsilon, p->activation) ||
       !sn__reduced_axes(op, &(sn__reduce_params){.axes = p->axes}, op->in[0].shape.rank, &axes))
     return NULL;
-  return op->in[0].given == wide_type(op) ? x : sn_cast(scope, x, SN_F32);
+  return sn__as_type(scope, x, wide_type(op));
 }
 
 /* The op's result: x / (divisor + epsilon), or 0 where that is a division by 0. */
@@ -65,7 +65,8 @@ static sn_tensor *submit(sn_scope *scope, const sn__op_class *cls, sn_tensor *x,
                          const sn_normalize_options *options) {
   sn_normalize_options o;
   if (!sn__scope_options(scope, cls->name, &o, sizeof o, options)) return NULL;
-  sn__normalize_params params = {p, axes, sn__epsilon_or(o.epsilon, 0), o.activation};
+  sn__normalize_params params = {
+      .p = p, .axes = axes, .epsilon = sn__epsilon_or(o.epsilon, 0), .activation = o.activation};
   return sn__submit(scope, cls, &params, sizeof params, SN__INPUTS(x));
 }
 

@@ -24,18 +24,33 @@ static bool slice(sn__op *op, slicing *s) {
   return true;
 }
 
+/* A strip of columns is read three times, so it must stay in L2. Within that, wide ones stream better, and
+ * narrow ones share out better. */
+enum {
+  NARROW_STRIP = 64, /* for columns longer than LONG_COLUMN */
+  LONG_COLUMN = 256,
+  MIDDLE_STRIP = 256,
+  SHORT_COLUMN = 64, /* up to this long, they may have the widest strip */
+  FEWEST_WIDE_STRIPS = 4,
+  LONGEST_COPIED_COLUMN = 2048, /* a strip of longer ones is worked on in the result, not in scratch */
+  WIDEST_VECTOR = 16
+};
+
+static int64_t strip_width(const slicing *s) {
+  if (s->length > LONG_COLUMN) return NARROW_STRIP;
+  if (s->length > SHORT_COLUMN || s->inner < FEWEST_WIDE_STRIPS * SN__SOFTMAX_WIDTH) return MIDDLE_STRIP;
+  return SN__SOFTMAX_WIDTH;
+}
+
 static bool plan_softmax(sn__op *op) {
   slicing *s = op->state;
   if (((const sn__softmax_params *)op->params)->logarithm) op->name = "log_softmax";
   if (!slice(op, s)) return false;
-  /* A strip is read three times, so it must stay in L2. Within that, wide ones stream better, and narrow ones
-   * share out better. */
-  s->width = s->length > 256                                      ? 64
-             : s->length > 64 || s->inner < 4 * SN__SOFTMAX_WIDTH ? 256
-                                                                  : SN__SOFTMAX_WIDTH;
+  s->width = strip_width(s);
   s->strips = sn__ceil_div(s->inner, s->width);
-  int64_t columns = s->inner == 1 ? 1 : sn__round_up(sn__min(s->inner, s->width), 16);
-  if (s->inner > 1 && s->length <= 2048) op->scratch_bytes = s->length * columns * (int64_t)sizeof(float);
+  int64_t columns = s->inner == 1 ? 1 : sn__round_up(sn__min(s->inner, s->width), WIDEST_VECTOR);
+  if (s->inner > 1 && s->length <= LONGEST_COPIED_COLUMN)
+    op->scratch_bytes = s->length * columns * (int64_t)sizeof(float);
   sn__op_stage(op, s->outer * s->strips, (double)(s->length * columns) + (s->length > 4 ? 20 : 2));
   return sn__op_output(op, 0, op->in[0].given, op->in[0].shape);
 }

@@ -32,10 +32,15 @@ static pass begin_pass(const sn__tile *tile, bool variance) {
   const sn__op *op = tile->op;
   const state *s = op->state;
   int64_t pitch = op->takes_pitch ? op->pitch : s->channels;
-  if (variance) return (pass){SN__POOLING_SQUARES, (float)s->pixels, tile->out[1], s->channels, tile->out[0]};
+  if (variance)
+    return (pass){.kind = SN__POOLING_SQUARES,
+                  .divisor = (float)s->pixels,
+                  .result = tile->out[1],
+                  .pitch = s->channels,
+                  .means = tile->out[0]};
   if (((const sn__pool_params *)op->params)->kind == SN__POOL_MAX)
-    return (pass){SN__POOLING_MAX, 0, tile->out[0], pitch};
-  return (pass){SN__POOLING_SUM, (float)s->pixels, tile->out[0], pitch};
+    return (pass){.kind = SN__POOLING_MAX, .divisor = 0, .result = tile->out[0], .pitch = pitch};
+  return (pass){.kind = SN__POOLING_SUM, .divisor = (float)s->pixels, .result = tile->out[0], .pitch = pitch};
 }
 
 /* Chunks of one image, for a block of channels. */
@@ -118,8 +123,12 @@ static void fold_chunks(const sn__tile *tile, const pass *p, int64_t image) {
 static void run(const sn__tile *tile) {
   int64_t stages = ((const state *)tile->op->state)->chunks == 1 ? 1 : 2;
   pass p = begin_pass(tile, tile->stage >= stages);
-  for (int64_t unit = tile->begin; unit < tile->end; unit++)
-    (tile->stage % stages ? fold_chunks : fold_pixels)(tile, &p, unit);
+  for (int64_t unit = tile->begin; unit < tile->end; unit++) {
+    if (tile->stage % stages == 0)
+      fold_pixels(tile, &p, unit);
+    else
+      fold_chunks(tile, &p, unit);
+  }
 }
 
 static void plan_stages(sn__op *op, state *s, bool interleaved) {
@@ -145,14 +154,15 @@ static bool plan(sn__op *op) {
   const sn_shape *x = &op->in[0].shape;
   state *s = op->state;
   bool max = params->kind == SN__POOL_MAX, interleaved = params->input_layout == SN_NHWC;
-  op->name = max ? "global_max_pool" : op->output_count > 1 ? "global_mean_variance" : "global_average_pool";
+  op->name = max ? "global_max_pool" : "global_average_pool";
+  if (op->output_count > 1) op->name = "global_mean_variance";
   if (!sn__op_expect_type(op, 0, "x", SN__SINGLES) || !sn__op_expect_layout(op, params->input_layout) ||
       !sn__op_expect_layout(op, params->output_layout))
     return false;
   if (x->rank < 2)
     return sn__reject(op, SN_ERROR_SHAPE, "x needs a batch and channels, but is %s", sn__shape_text(x).text);
   s->channels = x->dims[interleaved ? x->rank - 1 : 1];
-  s->pixels = sn__shape_product(x, 2 - interleaved, x->rank - interleaved);
+  s->pixels = interleaved ? sn__shape_product(x, 1, x->rank - 1) : sn__shape_product(x, 2, x->rank);
 
   sn_shape shape = *x;
   for (int axis = 1; axis < shape.rank; axis++) shape.dims[axis] = 1;

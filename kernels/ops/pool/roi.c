@@ -5,7 +5,11 @@
 #include <math.h>
 #include <string.h>
 
-enum { ROI_FIELDS = 5, UNIT_ELEMENTS = 1 << 20, FEWEST_CHANNELS = 16 };
+enum {
+  ROI_FIELDS = 5,
+  UNIT_ELEMENTS = 1 << 20, /* under the largest bin, which makes a short tile */
+  FEWEST_CHANNELS = 16     /* a cache line of them */
+};
 
 /* A corner is brought within this many pixels of the origin, which no float counts exactly anyway. */
 #define FARTHEST 0x1p40F

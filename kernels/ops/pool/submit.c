@@ -49,7 +49,7 @@ sn_tensor *sn_average_pool(sn_scope *scope, sn_tensor *x, const sn_window *windo
 
 sn_tensor *sn_lp_pool(sn_scope *scope, sn_tensor *x, const sn_window *window, double p,
                       const sn_pool_options *options) {
-  return submit(scope, "lp_pool", (sn__pool_params){SN__POOL_LP, .p = p}, x, window, NULL, options);
+  return submit(scope, "lp_pool", (sn__pool_params){.kind = SN__POOL_LP, .p = p}, x, window, NULL, options);
 }
 
 sn_tensor *sn_global_max_pool(sn_scope *scope, sn_tensor *x, const sn_pool_options *options) {

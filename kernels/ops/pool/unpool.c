@@ -56,8 +56,8 @@ static bool put_block(const sn__tile *tile, int64_t first, int64_t count) {
 
 static void run(const sn__tile *tile) {
   if (tile->stage == 0) {
-    const int64_t first = tile->begin * SN__MOVE_UNIT,
-                  end = sn__min(tile->end * SN__MOVE_UNIT, result_bytes(tile->op));
+    const int64_t first = tile->begin * SN__MOVE_UNIT;
+    const int64_t end = sn__min(tile->end * SN__MOVE_UNIT, result_bytes(tile->op));
     memset((char *)tile->out[0] + first, 0, (size_t)(end - first));
     return;
   }

@@ -10,6 +10,9 @@
 enum { BLOCK = SN__RANDOM_BLOCK };
 enum { KEY, A, B };
 
+/* f64 draws go through libm, one at a time. */
+enum { F64_SLOWDOWN = 12 };
+
 typedef union block {
   float f32[BLOCK];
   double f64[BLOCK];
@@ -86,7 +89,8 @@ static bool plan(sn__op *op) {
   if (!sn__op_output(op, 0, dtype, shape)) return false;
   if (has_tensors) plan_walk(op, A);
   if (has_tensors && d->b) plan_walk(op, B);
-  sn__op_stage(op, sn__ceil_div(op->out[0].count, BLOCK), BLOCK * d->cycles * (dtype == SN_F64 ? 12 : 1));
+  sn__op_stage(op, sn__ceil_div(op->out[0].count, BLOCK),
+               BLOCK * d->cycles * (dtype == SN_F64 ? F64_SLOWDOWN : 1));
   return true;
 }
 
@@ -150,7 +154,10 @@ static double apply_parameters_f64(sn_random_op op, double v, double a, double b
 
 static void draw_f64(double *to, sn__isa isa, const sn__random_key *key, int64_t index, sn_random_op op,
                      const double *a, const double *b) {
-  (sn__random_is_gaussian(op) ? normal_f64 : sn__random_unit_f64)(to, isa, key, index, 0);
+  if (sn__random_is_gaussian(op))
+    normal_f64(to, isa, key, index, 0);
+  else
+    sn__random_unit_f64(to, isa, key, index, 0);
   if (op == SN_RANDOM_TRUNCATED_NORMAL) redraw_tails_f64(to, isa, key, index);
   for (int i = 0; i < BLOCK; i++) to[i] = apply_parameters_f64(op, to[i], a[i], b[i]);
 }

@@ -5,7 +5,11 @@
 
 #include <math.h>
 
-enum { BLOCK = SN__RANDOM_BLOCK, CHUNK = 8192, UNIT_DRAWS = 1024 };
+enum {
+  BLOCK = SN__RANDOM_BLOCK,
+  CHUNK = 8192,     /* classes, so that threads share one long row */
+  UNIT_DRAWS = 1024 /* enough to repay summing the row's chunks */
+};
 enum { KEY, LOGITS };
 
 typedef struct state {

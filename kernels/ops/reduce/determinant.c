@@ -97,8 +97,8 @@ static void convert(const sn__tile *tile, int64_t first) {
 
 static void eliminate(const sn__tile *tile, int64_t matrix, int64_t step) {
   const determinant_plan *d = tile->op->state;
-  const int64_t n = d->side, first = step * d->columns_per_stage,
-                end = sn__min(first + d->columns_per_stage, n);
+  const int64_t n = d->side, first = step * d->columns_per_stage;
+  const int64_t end = sn__min(first + d->columns_per_stage, n);
   double *a = (double *)tile->workspace + matrix * n * n;
   for (int64_t k = first; k < end; k++) {
     choose_pivot(a, n, k);

@@ -8,9 +8,11 @@
 /* Planning */
 
 enum {
-  SMALL_UNIT = 32 * 1024, /* elements that are worth a unit */
-  LARGE_UNIT = 512 * 1024,
-  ENOUGH_BLOCKS = 8
+  SMALL_UNIT = 32 * 1024,  /* elements that are worth a unit */
+  LARGE_UNIT = 512 * 1024, /* those that make a short tile; a tensor of more is not in L2 */
+  ENOUGH_BLOCKS = 8,       /* with fewer, the reduced elements are cut into small chunks too */
+  CACHED_COLUMNS = 256,    /* a run that is long enough where the tensor is in the cache */
+  WIDEST_VECTOR = 16
 };
 
 bool sn__reduced_axes(sn__op *op, const sn__reduce_params *params, int rank, uint32_t *axes) {
@@ -49,9 +51,10 @@ static bool declare_result(sn__op *op, const sn__reduction *r, const sn_shape *s
 static void cut_into_units(sn__reduction *r, bool vectorised) {
   int64_t length = sn__max(r->length, 1), small = vectorised ? SMALL_UNIT : SMALL_UNIT / 4;
   /* Columns are read in runs of a block, which must be long enough for the cache that they come from. */
-  int64_t least = !r->by_columns ? 1 : r->outputs * length >= LARGE_UNIT ? SN__PATCH_OUTPUTS : 256;
+  const int64_t columns = r->outputs * length >= LARGE_UNIT ? SN__PATCH_OUTPUTS : CACHED_COLUMNS;
+  const int64_t least = r->by_columns ? columns : 1;
   r->block = sn__min(sn__max(least, small / length), SN__PATCH_OUTPUTS);
-  if (r->by_columns) r->block = sn__round_up(r->block, 16);
+  if (r->by_columns) r->block = sn__round_up(r->block, WIDEST_VECTOR);
   /* A block would read a part of each long row in turn, which is a third as fast as reading in order. */
   if (!r->by_columns && r->reduced.dims[r->reduced.rank - 1] > SN__PATCH_ROW) r->block = 1;
   r->block = sn__min(r->block, sn__max(r->outputs, 1));
@@ -61,7 +64,7 @@ static void cut_into_units(sn__reduction *r, bool vectorised) {
       r->block * length / (r->blocks < ENOUGH_BLOCKS ? small : small * (LARGE_UNIT / SMALL_UNIT));
   /* Merging the chunks' totals must stay far cheaper than folding one chunk. */
   chunks = sn__max(sn__min(chunks, (int64_t)sqrt((double)length) / 4), 1);
-  r->chunk = sn__round_up(sn__ceil_div(length, chunks), 16);
+  r->chunk = sn__round_up(sn__ceil_div(length, chunks), WIDEST_VECTOR);
   r->chunks = sn__ceil_div(length, r->chunk);
 }
 
@@ -71,7 +74,8 @@ static int64_t longest_patch(const sn__reduction *r) {
 
 static void add_stages(sn__op *op, const sn__reduction *r, bool vectorised) {
   int passes = r->recipe->passes;
-  double per_element = !vectorised ? 3 : r->recipe->finish == SN__FINISH_LOG_SUM_EXP ? 0.4 : 0.15;
+  const double in_vectors = r->recipe->finish == SN__FINISH_LOG_SUM_EXP ? 0.4 : 0.15;
+  double per_element = vectorised ? in_vectors : 3;
   double per_output = r->by_columns ? 1 : 6;
   double cycles = (double)r->block * ((double)sn__min(r->chunk, r->length) * per_element + per_output);
   op->flops = (double)r->outputs * (double)r->length * passes;
@@ -120,12 +124,14 @@ typedef struct pass {
 } pass;
 
 static sn__patch_operand strides_of(const sn__reduction *r, int input) {
-  return (sn__patch_operand){NULL, sn__walk_step(&r->kept, input), sn__walk_step(&r->reduced, input)};
+  return (sn__patch_operand){
+      .data = NULL, .pitch = sn__walk_step(&r->kept, input), .step = sn__walk_step(&r->reduced, input)};
 }
 
 static sn_dtype type_of_b(const sn__reduction *r, sn__fold_operands operands, sn_dtype dtype) {
   if (operands < SN__X_AND_Y) return SN_DTYPE_NONE;
-  return operands == SN__X_AND_Y || dtype == SN_F32 ? dtype : r->whole ? SN_U64 : SN_F64;
+  if (operands == SN__X_AND_Y || dtype == SN_F32) return dtype;
+  return r->whole ? SN_U64 : SN_F64;
 }
 
 static sn__fold_fn vector_kernel(const sn__op *op, sn__fold fold) {
@@ -140,7 +146,8 @@ static pass begin_pass(const sn__tile *tile, int index) {
   sn_dtype dtype = op->in[0].dtype;
   pass p = {
       .tile = tile, .a = operands == SN__Y_AND_ZERO, .b = operands == SN__X_AND_Y ? 1 : -1, .centres = zeros};
-  p.fold = (sn__scalar_fold){r->recipe->pass[index].fold, r->whole, dtype, type_of_b(r, operands, dtype)};
+  p.fold = (sn__scalar_fold){
+      .fold = r->recipe->pass[index].fold, .whole = r->whole, .a = dtype, .b = type_of_b(r, operands, dtype)};
   p.patch.a = strides_of(r, p.a);
   p.patch.b = p.b < 0 ? (sn__patch_operand){.pitch = 1} : strides_of(r, p.b);
   p.patch.magnitude = r->recipe->flags & SN__RECIPE_MAGNITUDE;
@@ -285,7 +292,8 @@ static void run_direct(const sn__tile *tile, int64_t first, int64_t count) {
     p.patch.a.data = (const float *)tile->in[0] + run.offsets[0];
     vector_kernel(tile->op, p.fold.fold)(y + run.index, &p.patch);
   }
-  float divisor = r->recipe->finish == SN__FINISH_MEAN ? (float)r->length : p.patch.negate ? -1.0F : 1.0F;
+  const float sign = p.patch.negate ? -1.0F : 1.0F;
+  const float divisor = r->recipe->finish == SN__FINISH_MEAN ? (float)r->length : sign;
   if (divisor != 1) sn__fold_kernels_for(tile->op->isa)->divide(y + first, count, divisor);
   if (r->recipe->finish == SN__FINISH_ROOT) sn__fold_kernels_for(tile->op->isa)->root(y + first, count);
 }
@@ -293,10 +301,12 @@ static void run_direct(const sn__tile *tile, int64_t first, int64_t count) {
 void sn__reduction_run(const sn__tile *tile) {
   const sn__reduction *r = tile->op->state;
   for (int64_t unit = tile->begin; unit < tile->end; unit++) {
-    int64_t first = unit * r->block;
+    const int64_t first = unit * r->block, count = sn__min(r->block, r->outputs - first);
     if (r->chunks > 1 && tile->stage < r->recipe->passes)
       run_chunk(tile, unit);
+    else if (r->direct)
+      run_direct(tile, first, count);
     else
-      (r->direct ? run_direct : run_block)(tile, first, sn__min(r->block, r->outputs - first));
+      run_block(tile, first, count);
   }
 }

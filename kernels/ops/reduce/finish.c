@@ -30,8 +30,8 @@ static double cosine(double dot, double a_squares, double b_squares) {
 static void finish_whole(const sn__op *op, sn__cell *const *totals, int64_t count) {
   const sn__reduction *r = op->state;
   sn__cell *t0 = totals[0];
-  uint64_t bias = sn__key_bias(op->in[0].dtype),
-           flip = r->recipe->flags & SN__RECIPE_NEGATES ? UINT64_MAX : 0;
+  uint64_t bias = sn__key_bias(op->in[0].dtype);
+  uint64_t flip = r->recipe->flags & SN__RECIPE_NEGATES ? UINT64_MAX : 0;
   if (r->recipe->flags & SN__RECIPE_MAGNITUDE) bias = 0;
   if (r->recipe->finish == SN__FINISH_KEY) EACH t0[i].whole = (t0[i].whole ^ flip) - bias;
   if (r->recipe->finish == SN__FINISH_WHOLE_MEAN)
@@ -70,7 +70,10 @@ sn_dtype sn__reduction_finish(const sn__op *op, sn__cell *const *totals, int64_t
     EACH totals[0][i].whole = (uint64_t)(int64_t)fabs(totals[1][i].real);
     return SN_I64;
   }
-  bool whole = r->whole && r->recipe->pass[0].fold != SN__FOLD_DIFFER;
-  (whole ? finish_whole : finish_real)(op, totals, count);
-  return whole ? SN_I64 : SN_F64;
+  if (r->whole && r->recipe->pass[0].fold != SN__FOLD_DIFFER) {
+    finish_whole(op, totals, count);
+    return SN_I64;
+  }
+  finish_real(op, totals, count);
+  return SN_F64;
 }

@@ -5,7 +5,8 @@
 #include <math.h>
 #include <string.h>
 
-enum { LINE = 256 };
+/* Two lines lie on the stack. A dense one of SHORT_LINE beats a longer one that is not dense. */
+enum { LINE = 256, SHORT_LINE = 64 };
 
 #define EACH for (int64_t i = 0; i < count; i++)
 
@@ -127,9 +128,8 @@ static void whole_terms(sn__fold fold, const sn__patch *p, sn__cell *a, const sn
 
 void sn__cells_fold(const sn__scalar_fold *fold, sn__cell *totals, const sn__patch *patch, int64_t place) {
   const sn__patch p = *patch;
-  /* A line runs along the places of one output, or across outputs. A short one costs more than a sparse one.
-   */
-  bool along = p.length >= p.outputs || (p.a.step == 1 && p.length >= 64);
+  /* A line runs along the places of one output, or across outputs. */
+  bool along = p.length >= p.outputs || (p.a.step == 1 && p.length >= SHORT_LINE);
   int64_t lines = along ? p.outputs : p.length, extent = along ? p.length : p.outputs;
   double direction = p.last ? 1 : -1;
   sn__cell a[LINE], b[LINE];

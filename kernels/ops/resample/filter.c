@@ -55,7 +55,7 @@ static footprint footprint_of(const sn__filter *f, const sn_resize_options *opti
   if (options->interpolation == SN_INTERPOLATE_NEAREST) return (footprint){.width = 1};
   double stretch = options->antialias ? fmax(1, (double)f->in_size / f->extent) : 1;
   double radius = options->interpolation == SN_INTERPOLATE_CUBIC ? 2 * stretch : stretch;
-  return (footprint){stretch, radius, (int64_t)ceil(2 * radius)};
+  return (footprint){.stretch = stretch, .radius = radius, .width = (int64_t)ceil(2 * radius)};
 }
 
 /* Writes the taps with a weight, and returns their number. */

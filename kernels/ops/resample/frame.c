@@ -102,8 +102,8 @@ static bool measure(sn__op *op, const sn_crop_frame_options *o, sn__frame *frame
 
 /* The weights of Y, U, V and 1 in red, green or blue. They follow from the shares of red and blue in Y. */
 static void mix_yuv(float mix[4], sn_frame_colours colours, int primary) {
-  const double red = colours == SN_FRAME_BT709 ? 0.2126 : 0.299,
-               blue = colours == SN_FRAME_BT709 ? 0.0722 : 0.114;
+  const double red = colours == SN_FRAME_BT709 ? 0.2126 : 0.299;
+  const double blue = colours == SN_FRAME_BT709 ? 0.0722 : 0.114;
   const double green = 1 - red - blue;
   const bool is_full = colours == SN_FRAME_JPEG;
   const double luma = is_full ? 1 : 255.0 / 219, chroma = is_full ? 1 : 255.0 / 224, black = is_full ? 0 : 16;
@@ -166,7 +166,8 @@ static region read_region(const sn__tile *tile, int64_t index) {
   const float *given = (const float *)tile->in[REGIONS] + index * fields;
   const bool relative = ((const crop_params *)tile->op->params)->options.relative;
   double v[4];
-  for (int i = 0; i < 4; i++) v[i] = given[i] * (!relative ? 1 : i % 2 ? height : width);
+  const double sizes[] = {width, height};
+  for (int i = 0; i < 4; i++) v[i] = relative ? given[i] * sizes[i % 2] : given[i];
   if (fields == 5) return (region){.x = v[0], .y = v[1], .width = v[2], .height = v[3], .angle = given[4]};
   return (region){
       .x = (v[0] + v[2]) / 2, .y = (v[1] + v[3]) / 2, .width = v[2] - v[0], .height = v[3] - v[1]};

@@ -5,8 +5,8 @@
 
 enum { UNIT_POINTS = SN__SAMPLER_POINTS, MAX_AXIS_TAPS = 4 };
 
-/* By interpolation. */
-static const int axis_taps[] = {2, 1, 4};
+static const int axis_taps[] = {
+    [SN_INTERPOLATE_LINEAR] = 2, [SN_INTERPOLATE_NEAREST] = 1, [SN_INTERPOLATE_CUBIC] = 4};
 
 /* How coordinates fall on one spatial axis. */
 typedef struct grid_axis {
@@ -47,13 +47,13 @@ static bool plan(sn__op *op) {
   for (int i = 0; i < s->axis_count; i++) {
     int64_t size = s->sizes[s->axis_count - 1 - i], length = size - o->align_corners;
     double half = (double)length / 2, middle = (double)(size - 1) / 2;
-    state->axes[i] = (grid_axis){size,
-                                 s->strides[s->axis_count - 1 - i],
-                                 half,
-                                 middle,
-                                 middle - half,
-                                 middle + half,
-                                 sn__max(1, 2 * length)};
+    state->axes[i] = (grid_axis){.size = size,
+                                 .stride = s->strides[s->axis_count - 1 - i],
+                                 .half_length = half,
+                                 .middle = middle,
+                                 .low = middle - half,
+                                 .high = middle + half,
+                                 .period = sn__max(1, 2 * length)};
     taps *= axis_taps[o->interpolation];
   }
   const int64_t *grid_dims = op->in[1].shape.dims;
@@ -89,8 +89,8 @@ static inline int weigh_axis(const grid_axis *axis, float coordinate, const sn_g
   int64_t below = (int64_t)place;
   below -= (double)below > place;
   double fraction = place - (double)below;
-  int64_t first =
-      taps == 1 ? below + (fraction > 0.5 || (fraction == 0.5 && (below & 1))) : below + 1 - taps / 2;
+  const bool rounds_up = fraction > 0.5 || (fraction == 0.5 && (below & 1));
+  const int64_t first = taps == 1 ? below + rounds_up : below + 1 - taps / 2;
   int count = 0;
   for (int64_t index = first; index < first + taps; index++) {
     double distance = fabs((double)index - place);
@@ -125,8 +125,8 @@ static inline void add_point(sn__sampler *sampler, const grid_state *state, cons
 
 /* The usual case, on its own for speed: a bilinear point whose four pixels are all in the image. */
 static inline bool add_inner_point(sn__sampler *sampler, const grid_axis *axes, const float *point) {
-  double x = point[0] * axes[0].half_length + axes[0].middle,
-         y = point[1] * axes[1].half_length + axes[1].middle;
+  double x = point[0] * axes[0].half_length + axes[0].middle;
+  double y = point[1] * axes[1].half_length + axes[1].middle;
   if (!(x >= 0 && x < 2 * axes[0].middle && y >= 0 && y < 2 * axes[1].middle)) return false;
   int64_t column = (int64_t)x, row = (int64_t)y, corner = column * axes[0].stride + row * axes[1].stride;
   float right = (float)(x - (double)column), down = (float)(y - (double)row);

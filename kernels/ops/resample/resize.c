@@ -108,6 +108,7 @@ static bool changes_axis(const sn__filter *f) {
 /* One sweep does the work of the axes that shrink again for each row that the others add. Where both factors
  * are large, it is cheaper to shrink first. */
 static bool shrinks_first(const resize_state *state, const sn_resize_options *options) {
+  enum { LARGE_FACTOR = 4 };
   double growth = 1, shrinkage = 1;
   for (int axis = 0; axis < SN_MAX_RANK; axis++) {
     const sn__filter *f = &state->filters[axis];
@@ -117,7 +118,7 @@ static bool shrinks_first(const resize_state *state, const sn_resize_options *op
     growth *= fmax(1, (double)f->out_size / (double)f->in_size);
     shrinkage *= fmax(1, (double)f->in_size / (double)f->out_size);
   }
-  return options->interpolation != SN_INTERPOLATE_NEAREST && fmin(growth, shrinkage) >= 4;
+  return options->interpolation != SN_INTERPOLATE_NEAREST && fmin(growth, shrinkage) >= LARGE_FACTOR;
 }
 
 static bool plan_sweeps(sn__op *op, resize_state *state, const sn_resize_options *options) {

@@ -1,10 +1,12 @@
 /* A bin's samples form a grid, so their weights are products of one for the row and one for the column.
  * Samples that touch the same pixel are merged along each axis first, and a bin reads each of its pixels
  * once. */
+#include "kernels/ops/index/index.h"
 #include "kernels/ops/resample/sampler.h"
 
 #include <math.h>
 
+enum { X, REGIONS, BATCH_INDICES };
 enum { MAX_SAMPLES = 4096 };
 
 /* One row or column that a bin touches. For a mean, `high` is the sum of its weights. For a maximum, only its
@@ -33,9 +35,9 @@ typedef struct roi_state {
 } roi_state;
 
 static bool check_regions(sn__op *op) {
-  const sn__operand *regions = &op->in[1], *indices = &op->in[2];
-  if (!sn__op_expect_type(op, 1, "regions", SN__SINGLES) ||
-      !sn__op_expect_type(op, 2, "batch_indices", SN__INDICES))
+  const sn__operand *regions = &op->in[REGIONS], *indices = &op->in[BATCH_INDICES];
+  if (!sn__op_expect_type(op, REGIONS, "regions", SN__SINGLES) ||
+      !sn__op_expect_type(op, BATCH_INDICES, "batch_indices", SN__INDICES))
     return false;
   if (regions->shape.rank != 2 || regions->shape.dims[1] != 4)
     return sn__reject(op, SN_ERROR_SHAPE, "regions is %s, but should be Rx4",
@@ -64,11 +66,11 @@ static bool plan(sn__op *op) {
   if (!sn__sampling_describe(op, s, o->layout) || !check_regions(op)) return false;
   if (s->axis_count != 2)
     return sn__reject(op, SN_ERROR_SHAPE, "x is %s, but should have 4 axes",
-                      sn__shape_text(&op->in[0].shape).text);
+                      sn__shape_text(&op->in[X].shape).text);
 
   for (int axis = 0; axis < 2; axis++)
     state->max_lines[axis] = o->samples ? sn__min(2 * (int64_t)o->samples, s->sizes[axis]) : s->sizes[axis];
-  int64_t regions = op->in[1].shape.dims[0], pixels = state->max_lines[0] * state->max_lines[1];
+  int64_t regions = op->in[REGIONS].shape.dims[0], pixels = state->max_lines[0] * state->max_lines[1];
   if (!sn__sampling_output(op, s, regions, (int64_t[]){p->height, p->width},
                            o->pooling == SN_ROI_MAX ? 2 * pixels + 1 : pixels))
     return false;
@@ -86,7 +88,10 @@ static side side_of(float from, float to, int64_t size, int64_t bins, const sn_r
   float start = from * o->spatial_scale - shift, length = (to * o->spatial_scale - shift) - start;
   if (o->unaligned && length < 1) length = 1;
   float bin_length = length / (float)bins, samples = o->samples ? (float)o->samples : ceilf(bin_length);
-  return (side){size, start, bin_length, isfinite(start) && isfinite(length) ? samples : 0};
+  return (side){.size = size,
+                .start = start,
+                .bin_length = bin_length,
+                .samples = isfinite(start) && isfinite(length) ? samples : 0};
 }
 
 /* Samples come in rising order, so a line that is known already is one of the last two. */
@@ -94,11 +99,12 @@ static void touch(bin_lines *bin, int64_t index, float weight, bool max) {
   for (int64_t i = sn__max(0, bin->count - 2); i < bin->count; i++) {
     line *known = &bin->lines[i];
     if (known->index != index) continue;
-    known->high = !max ? known->high + weight : weight > known->high ? weight : known->high;
+    const float higher = weight > known->high ? weight : known->high;
+    known->high = max ? higher : known->high + weight;
     known->low = weight < known->low ? weight : known->low;
     return;
   }
-  bin->lines[bin->count++] = (line){index, weight, weight};
+  bin->lines[bin->count++] = (line){.index = index, .high = weight, .low = weight};
 }
 
 static void list_lines(bin_lines *bin, const side *s, int64_t number, bool max) {
@@ -118,8 +124,8 @@ static void list_lines(bin_lines *bin, const side *s, int64_t number, bool max) 
       bin->misses = true;
       continue;
     }
-    int64_t below = sn__min(place > 0 ? (int64_t)place : 0, s->size - 1),
-            above = sn__min(below + 1, s->size - 1);
+    int64_t below = sn__min(place > 0 ? (int64_t)place : 0, s->size - 1);
+    int64_t above = sn__min(below + 1, s->size - 1);
     float fraction = place > 0 && above > below ? (float)(place - (double)below) : 0;
     touch(bin, below, (1 - fraction) * share, max);
     touch(bin, above, fraction * share, max);
@@ -148,9 +154,9 @@ static void add_bin(sn__sampler *sampler, const bin_lines *rows, const bin_lines
 }
 
 static int64_t image_of(const sn__tile *tile, int64_t region) {
-  if (!tile->in[2]) return 0;
-  return tile->op->in[2].dtype == SN_I32 ? ((const int32_t *)tile->in[2])[region]
-                                         : ((const int64_t *)tile->in[2])[region];
+  return tile->in[BATCH_INDICES]
+             ? sn__index_at(tile->in[BATCH_INDICES], tile->op->in[BATCH_INDICES].dtype == SN_I32, region)
+             : 0;
 }
 
 static void run(const sn__tile *tile) {
@@ -160,14 +166,14 @@ static void run(const sn__tile *tile) {
   bin_lines rows = {(line *)((char *)tile->scratch + state->lines_offset)};
   bin_lines columns = {rows.lines + state->max_lines[0]};
   for (int64_t region = tile->begin / p->height; region * p->height < tile->end; region++) {
-    int64_t image = image_of(tile, region), images = tile->op->in[0].shape.dims[0];
+    int64_t image = image_of(tile, region), images = tile->op->in[X].shape.dims[0];
     if (image < 0 || image >= images) {
       sn__tile_fail(tile, SN_ERROR_RANGE,
                     "region %" PRId64 " has batch index %" PRId64 ", but x has %" PRId64 " images", region,
                     image, images);
       return;
     }
-    const float *box = (const float *)tile->in[1] + 4 * region;
+    const float *box = (const float *)tile->in[REGIONS] + 4 * region;
     side vertical = side_of(box[1], box[3], s->sizes[0], p->height, &p->options);
     side horizontal = side_of(box[0], box[2], s->sizes[1], p->width, &p->options);
     const int64_t first = sn__max(0, tile->begin - region * p->height);
@@ -192,12 +198,12 @@ static bool permute(const sn__op *op, void *params, const sn_axes *perm) {
 
 const sn__op_class sn__roi_align_class = {.name = "roi_align",
                                           .flags = SN__OP_WIDENS,
-                                          .optional_inputs = SN__BIT(2),
+                                          .optional_inputs = SN__BIT(BATCH_INDICES),
                                           .state_size = sizeof(roi_state),
                                           .plan = plan,
                                           .run = run,
                                           .permute = permute,
-                                          .permuted_inputs = SN__BIT(0)};
+                                          .permuted_inputs = SN__BIT(X)};
 
 sn_tensor *sn_roi_align(sn_scope *scope, sn_tensor *x, sn_tensor *regions, sn_tensor *batch_indices,
                         int64_t height, int64_t width, const sn_roi_align_options *options) {

@@ -76,8 +76,12 @@ sn__sampler sn__sampler_begin(const sn__tile *tile, const sn__sampling *s, int64
 void sn__sampler_flush(sn__sampler *sampler) {
   const sn__sampling *s = sampler->sampling;
   const sn__resample_kernels *kernels = sn__resample_kernels_for(sampler->tile->op->isa);
-  sn__points points = {sampler->offsets, sampler->weights, sampler->ends,
-                       sampler->points,  s->channels,      sampler->max};
+  sn__points points = {.offsets = sampler->offsets,
+                       .weights = sampler->weights,
+                       .ends = sampler->ends,
+                       .count = sampler->points,
+                       .channels = s->channels,
+                       .max = sampler->max};
   if (s->layout == SN_NHWC)
     kernels->sample_pixels(sampler->y, sampler->x, &points);
   else

@@ -2,10 +2,11 @@
 
 enum {
   UNIT_ELEMENTS = 4096, /* of the result and of the blended rows, so that a unit works within the L1 cache */
-  MAX_BAND_ROWS = 64,
-  MAX_PIXEL_ELEMENTS = 2048,
-  MAX_PICK_ENTRIES = 1 << 22,
-  MAX_WARM_ELEMENTS = 1 << 18,
+  MAX_BAND_ROWS = 64,   /* each has its list of taps in the scratch */
+  MAX_PIXEL_ELEMENTS = 2048,   /* more after the last filtered axis are a row of their own */
+  MAX_PICK_ENTRIES = 1 << 22,  /* which bounds the tables at 32 MB */
+  MAX_WARM_ELEMENTS = 1 << 18, /* a larger result does not stay in L2 */
+  WIDEST_VECTOR = 16,
   CACHE_LINE = 64
 };
 
@@ -19,8 +20,11 @@ static void list_outer_axes(sn__sweep *s, const sn_shape *shape, const sn__filte
     int64_t size = filter ? filter->out_size : shape->dims[axis];
     s->rows *= size;
     s->outer_taps *= filter ? filter->taps : 1;
-    if (!filter && axis && !filters[axis - 1]) size *= s->outer[--s->outer_count].size;
-    s->outer[s->outer_count++] = (sn__sweep_axis){size, strides[axis], filter};
+    if (!filter && axis && !filters[axis - 1]) {
+      s->outer_count--;
+      size *= s->outer[s->outer_count].size;
+    }
+    s->outer[s->outer_count++] = (sn__sweep_axis){.size = size, .in_stride = strides[axis], .filter = filter};
   }
   if (!end) s->outer[s->outer_count++] = (sn__sweep_axis){.size = 1};
 }
@@ -29,7 +33,8 @@ static void list_outer_axes(sn__sweep *s, const sn_shape *shape, const sn__filte
 static void cut_rows(sn__sweep *s) {
   int64_t longer_row = sn__max(s->pixels, s->filter ? s->filter->in_size : 0) * s->channels;
   s->piece_pixels = sn__ceil_div(s->pixels, sn__max(1, sn__ceil_div(longer_row, UNIT_ELEMENTS)));
-  if (s->channels < 16) s->piece_pixels = sn__min(sn__round_up(s->piece_pixels, 16), s->pixels);
+  if (s->channels < WIDEST_VECTOR)
+    s->piece_pixels = sn__min(sn__round_up(s->piece_pixels, WIDEST_VECTOR), s->pixels);
   s->pieces = sn__ceil_div(s->pixels, s->piece_pixels);
   s->longest_span = s->filter ? 0 : s->piece_pixels;
 }
@@ -125,7 +130,8 @@ bool sn__sweep_plan(sn__op *op, sn__sweep *s, const sn_shape *shape, const sn__f
     s->crops |= sn__filter_crops(filters[axis]);
   }
   bool singles = s->nearest ? sn_dtype_size(s->from) == sizeof(float) : sn__sweep_sum_type(s->from) == SN_F32;
-  s->method = singles ? SN__SWEEP_SINGLES : s->nearest ? SN__SWEEP_BYTES : SN__SWEEP_DOUBLES;
+  s->method = s->nearest ? SN__SWEEP_BYTES : SN__SWEEP_DOUBLES;
+  if (singles) s->method = SN__SWEEP_SINGLES;
 
   int64_t after = sn__shape_product(shape, last + 1, shape->rank);
   s->filter = after <= MAX_PIXEL_ELEMENTS ? filters[last] : NULL;

@@ -108,8 +108,9 @@ static void list_rows(const band *b, int64_t first) {
     bool outside = false;
     b->prefix_offsets[0] = 0;
     b->prefix_weights[0] = 1;
-    for (int i = s->outer_count - 2; i >= 0; rest /= s->outer[i--].size) {
+    for (int i = s->outer_count - 2; i >= 0; i--) {
       int64_t element = rest % s->outer[i].size;
+      rest /= s->outer[i].size;
       count = extend_prefix(b, count, &s->outer[i], element, 1, b->prefix_offsets, b->prefix_weights);
       outside |= is_outside(s->outer[i].filter, element);
     }
@@ -124,8 +125,13 @@ static void list_rows(const band *b, int64_t first) {
 
 static void blend_rows(const band *b, float *y, int64_t y_stride) {
   const sn__resample_kernels *kernels = sn__resample_kernels_for(b->isa);
-  sn__blend rows = {b->offsets, b->single_weights,          b->rows, b->sweep->outer_taps, b->span,
-                    y_stride,   b->sweep->cold && y == b->y};
+  sn__blend rows = {.offsets = b->offsets,
+                    .weights = b->single_weights,
+                    .runs = b->rows,
+                    .taps = b->sweep->outer_taps,
+                    .length = b->span,
+                    .y_stride = y_stride,
+                    .cold = b->sweep->cold && y == b->y};
   if (b->sweep->from == SN_U8)
     kernels->blend_u8(y, b->x, &rows);
   else
@@ -140,13 +146,24 @@ static void filter_rows(const band *b, float *y, int64_t y_stride, const float *
   if (s->pick.windows && b->pitch == s->channels) {
     int64_t step = b->piece * s->steps_per_piece, entry = step * kernels->lanes;
     kernels->pick(y, x,
-                  &(sn__pick){b->offsets, s->pick.windows + step, s->pick.offsets + entry,
-                              s->pick.weights + entry, b->rows, taps, b->length, y_stride});
+                  &(sn__pick){.row_offsets = b->offsets,
+                              .windows = s->pick.windows + step,
+                              .offsets = s->pick.offsets + entry,
+                              .weights = s->pick.weights + entry,
+                              .rows = b->rows,
+                              .taps = taps,
+                              .length = b->length,
+                              .y_stride = y_stride});
     return;
   }
   int64_t entry = b->first_pixel * taps;
-  sn__blend pixels = {s->offsets + entry, s->weights + entry, b->pixels, taps,
-                      s->channels,        b->pitch,           s->cold};
+  sn__blend pixels = {.offsets = s->offsets + entry,
+                      .weights = s->weights + entry,
+                      .runs = b->pixels,
+                      .taps = taps,
+                      .length = s->channels,
+                      .y_stride = b->pitch,
+                      .cold = s->cold};
   for (int64_t r = 0; r < b->rows; r++) kernels->blend(y + r * y_stride, x + b->offsets[r], &pixels);
 }
 

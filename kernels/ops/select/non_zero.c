@@ -18,22 +18,22 @@ static void run_mark(const sn__tile *tile) {
     return;
   }
   const sn__operand *x = &tile->op->in[0];
+  const sn__select_kernels *kernels = sn__select_kernels_for(tile->op->isa);
   size_t size = sn_dtype_size(x->dtype);
-  uint64_t all_but_a_float_sign = UINT64_MAX >> (64 - 8 * size + sn__dtype_in(x->dtype, SN__FLOATS));
+  uint64_t tested = UINT64_MAX >> (64 - 8 * size);
+  if (sn__dtype_in(x->dtype, SN__FLOATS)) tested >>= 1; /* -0 is zero too */
   for (int64_t group = tile->begin; group < tile->end; group++) {
     uint64_t *words = (uint64_t *)tile->out[SN__TALLY_CHOICES] + group * GROUP_WORDS;
     const char *elements = (const char *)tile->in[0] + (size_t)group * GROUP * size;
     int64_t count = sn__min(GROUP, x->count - group * GROUP);
-    sn__tally_set(tile, group,
-                  sn__select_kernels_for(tile->op->isa)
-                      ->mark_non_zero(words, elements, count, size, all_but_a_float_sign));
+    sn__tally_set(tile, group, kernels->mark_non_zero(words, elements, count, size, tested));
   }
 }
 
 static bool plan_write(sn__op *op) {
   int rank = ((const sn_shape *)op->params)->rank;
-  int64_t total = *(const int64_t *)op->in[SN__TALLY_TOTAL].value,
-          groups = op->in[SN__TALLY_STARTS].count - 1;
+  int64_t total = *(const int64_t *)op->in[SN__TALLY_TOTAL].value;
+  int64_t groups = op->in[SN__TALLY_STARTS].count - 1;
   sn__op_stage(op, groups, 2 * GROUP_WORDS + (double)total * (4 + 2 * rank) / (double)sn__max(1, groups));
   return sn__op_output(op, 0, SN_I64, SN_SHAPE(rank, total));
 }
@@ -53,8 +53,8 @@ static void run_write(const sn__tile *tile) {
   sn_shape shape = *(const sn_shape *)op->params;
   const uint64_t *words = tile->in[SN__TALLY_CHOICES];
   int64_t *y = (int64_t *)tile->out[0] + ((const int64_t *)tile->in[SN__TALLY_STARTS])[tile->begin];
-  int64_t end = sn__min(tile->end * GROUP_WORDS, op->in[SN__TALLY_CHOICES].count),
-          total = op->out[0].shape.dims[1];
+  int64_t end = sn__min(tile->end * GROUP_WORDS, op->in[SN__TALLY_CHOICES].count);
+  int64_t total = op->out[0].shape.dims[1];
   int64_t coordinates[SN_MAX_RANK] = {0}, previous = 0;
   for (int64_t i = tile->begin * GROUP_WORDS; i < end; i++) {
     for (uint64_t word = words[i]; word; word &= word - 1, y++) {

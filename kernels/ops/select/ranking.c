@@ -1,5 +1,6 @@
 #include "kernels/ops/select/ranking.h"
 
+/* A radix sort pays for the counters of its digits in each pass, so a short list is sorted by insertion. */
 enum { MAX_INSERTION_SORT = 64, DIGITS = 256 };
 
 static void sort_by_byte(sn__ranked *to, const sn__ranked *from, int64_t count, int shift) {

@@ -9,15 +9,20 @@
 #include "kernels/ops/select/select.h"
 #include "kernels/simd/select.h"
 
-enum { MAX_SORTED_LIST = 32, MIN_CAPACITY = 256, BLOCK = 64, MAX_EXCHANGES = 256 };
+enum {
+  MAX_SORTED_LIST = 32, /* in a longer one, an insertion moves too many items */
+  MIN_CAPACITY = 256,   /* of a list that collects, since a radix sort has that many counters to clear */
+  MAX_EXCHANGES = 256,  /* k times the length, up to which a scan without branches wins */
+  BLOCK = 64            /* elements that become keys at a time */
+};
 
 enum {
   /* The longest part. Should every element join the list, as in a row that is in order, it takes
-     milliseconds. */
+   * milliseconds. */
   MAX_PART = 1 << 18,
-  MAX_PART_CYCLES = 800000,
-  MERGE_CYCLES = 8, /* for each item */
-  LEAST_BARRED = 4  /* a bar pays if the row has this many elements for each that is wanted */
+  MAX_PART_CYCLES = 800000, /* for elements in random order */
+  MERGE_CYCLES = 8,         /* for each item */
+  LEAST_BARRED = 4          /* a bar pays if the row has this many elements for each that is wanted */
 };
 
 /* The stages of a row in parts. The last is repeated. */
@@ -100,8 +105,8 @@ static bool plan(sn__op *op) {
 static inline void offer(shortlist *list, uint64_t key, int64_t index) {
   if (list->full ? key >= list->items[list->k - 1].key : key > list->bar) return;
   if (list->k <= MAX_SORTED_LIST) {
-    sn__ranked_insert(list->items, list->count - list->full, (sn__ranked){key, index});
-    list->count += !list->full;
+    if (!list->full) list->count++;
+    sn__ranked_insert(list->items, list->count - 1, (sn__ranked){key, index});
     list->full = list->count == list->k;
     return;
   }
@@ -158,7 +163,8 @@ static void scan_singles(shortlist *list, const sn__op *op, const float *row, in
 static void scan_short(shortlist *list, const top_k_state *state, const float *row, int64_t length,
                        uint64_t flip) {
   uint64_t best[MAX_SORTED_LIST];
-  int64_t k = list->count = list->k;
+  const int64_t k = list->k;
+  list->count = k;
   for (int64_t j = 0; j < k; j++) best[j] = UINT64_MAX;
   for (int64_t i = 0; i < length; i++) {
     uint64_t item = (sn__key_of_f32(row[i * state->stride]) ^ flip) << 32 | (uint64_t)i;
@@ -288,8 +294,8 @@ static sn__ranked_list earlier_list(const sn__tile *tile, int64_t row, int64_t p
 static void merge_part(const sn__tile *tile, int64_t row, int64_t part) {
   const top_k_state *state = tile->op->state;
   const int64_t half = (int64_t)1 << (tile->stage - MERGE), head = part - part % (2 * half);
-  const sn__ranked_list first = earlier_list(tile, row, head, half),
-                        second = earlier_list(tile, row, head + half, half);
+  const sn__ranked_list first = earlier_list(tile, row, head, half);
+  const sn__ranked_list second = earlier_list(tile, row, head + half, half);
   const int64_t count = sn__min(wanted(tile), first.count + second.count);
   const int64_t begin = (part - head) * state->kept, end = sn__min(begin + state->kept, count);
   if (begin >= end) return;
@@ -320,7 +326,7 @@ sn_tensor *sn_top_k(sn_scope *scope, sn_tensor *x, int64_t k, int axis, sn_tenso
   sn_top_k_options o;
   sn_tensor *results[2] = {0};
   if (sn__scope_options(scope, "top_k", &o, sizeof o, options)) {
-    sn__top_k_params params = {k, axis, o.smallest};
+    sn__top_k_params params = {.k = k, .axis = axis, .smallest = o.smallest};
     sn__submit_many(scope, &sn__top_k_class, &params, sizeof params, SN__INPUTS(x), results, indices ? 2 : 1);
   }
   if (indices) *indices = results[1];

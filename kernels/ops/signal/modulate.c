@@ -7,10 +7,6 @@
 enum { X, WEIGHTS };
 enum { BLOCK = 1024, COPY_CYCLES = 5, PRODUCT_CYCLES = 1 };
 
-typedef struct number {
-  double re, im;
-} number;
-
 static bool plan_copy(sn__op *op) {
   const sn__signals *s = &((const sn__signal_copy *)op->params)->signals;
   if (!sn__op_output(op, 0, op->in[X].dtype, s->shape)) return false;
@@ -31,19 +27,19 @@ static inline void store(void *data, int64_t index, double value, bool is_f64) {
 }
 
 /* Sample j of a result, for the source that starts at element `origin`. */
-static inline number sample(const sn__tile *tile, const sn__signal_copy *c, int64_t origin, int64_t j,
-                            bool is_f64) {
+static inline sn__complex sample(const sn__tile *tile, const sn__signal_copy *c, int64_t origin, int64_t j,
+                                 bool is_f64) {
   const sn__signal_layout *from = &c->signals.from;
   int64_t length = c->signals.to.samples;
   bool is_mirrored = c->from_one_side && 2 * j > length;
   int64_t place = is_mirrored ? length - j : j;
-  if (place >= from->samples) return (number){0, 0};
+  if (place >= from->samples) return (sn__complex){0, 0};
 
   bool is_real = from->components == 1 || (c->from_one_side && (j == 0 || 2 * j == length));
   double weight = tile->in[WEIGHTS] ? c->scale * load(tile->in[WEIGHTS], j, is_f64) : c->scale;
   double re = weight * load(tile->in[X], origin + place * from->sample, is_f64);
   double im = is_real ? 0 : weight * load(tile->in[X], origin + place * from->sample + 1, is_f64);
-  return (number){re, is_mirrored != c->conjugates ? -im : im};
+  return (sn__complex){re, is_mirrored != c->conjugates ? -im : im};
 }
 
 static void run_copy(const sn__tile *tile) {
@@ -57,7 +53,7 @@ static void run_copy(const sn__tile *tile) {
     int64_t to = group * s->to.group + member * s->to.member;
     int64_t first = unit % blocks * BLOCK, end = sn__min(first + BLOCK, s->to.samples);
     for (int64_t j = first; j < end; j++) {
-      number y = sample(tile, &c, from, j, is_f64);
+      sn__complex y = sample(tile, &c, from, j, is_f64);
       store(tile->out[0], to + j * s->to.sample, y.re, is_f64);
       if (s->to.components == 2) store(tile->out[0], to + j * s->to.sample + 1, y.im, is_f64);
     }

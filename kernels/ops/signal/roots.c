@@ -14,20 +14,16 @@ typedef struct roots_params {
   sn_dtype dtype;
 } roots_params;
 
-typedef struct number {
-  double re, im;
-} number;
-
 /* exp(-2 pi i part / whole), which is exact at each quarter turn. */
-static number root_of_unity(int64_t part, int64_t whole) {
+static sn__complex root_of_unity(int64_t part, int64_t whole) {
   int64_t quarters = (4 * part + whole / 2) / whole;
   double angle = M_PI_2 * (double)(4 * part - quarters * whole) / (double)whole;
   double cosine = cos(angle), sine = sin(angle);
   switch (quarters % 4) {
-  case 0: return (number){cosine, -sine};
-  case 1: return (number){-sine, -cosine};
-  case 2: return (number){-cosine, sine};
-  default: return (number){sine, cosine};
+  case 0: return (sn__complex){cosine, -sine};
+  case 1: return (sn__complex){-sine, -cosine};
+  case 2: return (sn__complex){-cosine, sine};
+  default: return (sn__complex){sine, cosine};
   }
 }
 
@@ -43,13 +39,13 @@ static bool goes_by_products(const roots_params *p) {
   return p->dtype == SN_F32 && (p->kind == SN__ROOTS || p->kind == SN__TWIDDLES);
 }
 
-static number entry(const roots_params *p, int64_t row, int64_t column) {
+static sn__complex entry(const roots_params *p, int64_t row, int64_t column) {
   if (p->kind == SN__ROOTS) return root_of_unity(column, p->n);
   if (p->kind == SN__TWIDDLES) return root_of_unity(row * column, p->n);
   int64_t j = p->kind == SN__CHIRP ? column : sn__min(column, p->width - column);
-  if (j >= p->n) return (number){0, 0};
-  number chirp = root_of_unity(j * j % (2 * p->n), 2 * p->n);
-  return (number){chirp.re, p->kind == SN__CHIRP ? chirp.im : -chirp.im};
+  if (j >= p->n) return (sn__complex){0, 0};
+  sn__complex chirp = root_of_unity(j * j % (2 * p->n), 2 * p->n);
+  return (sn__complex){chirp.re, p->kind == SN__CHIRP ? chirp.im : -chirp.im};
 }
 
 static bool plan(sn__op *op) {
@@ -64,12 +60,13 @@ static void run(const sn__tile *tile) {
   int64_t length = row_length(p), blocks = sn__ceil_div(length, BLOCK);
   for (int64_t unit = tile->begin; unit < tile->end; unit++) {
     int64_t row = unit / blocks, first = unit % blocks * BLOCK, count = sn__min(BLOCK, length - first);
-    number block[BLOCK], step = entry(p, row, 1);
+    sn__complex block[BLOCK], step = entry(p, row, 1);
     block[0] = entry(p, row, first);
     for (int64_t i = 1; i < count; i++) {
-      number last = block[i - 1];
+      sn__complex last = block[i - 1];
       if (goes_by_products(p))
-        block[i] = (number){last.re * step.re - last.im * step.im, last.re * step.im + last.im * step.re};
+        block[i] =
+            (sn__complex){last.re * step.re - last.im * step.im, last.re * step.im + last.im * step.re};
       else
         block[i] = entry(p, row, first + i);
     }
@@ -81,6 +78,6 @@ static void run(const sn__tile *tile) {
 static const sn__op_class roots_class = {.name = "fft.roots", .plan = plan, .run = run};
 
 sn_tensor *sn__roots(sn_scope *scope, sn_dtype dtype, sn__roots_kind kind, int64_t n, int64_t width) {
-  roots_params p = {n, width, kind, dtype};
+  roots_params p = {.n = n, .width = width, .kind = kind, .dtype = dtype};
   return sn__submit(scope, &roots_class, &p, sizeof p, NULL, 0);
 }

@@ -7,6 +7,10 @@
 
 #include <sennet/ops/signal.h>
 
+typedef struct sn__complex {
+  double re, im;
+} sn__complex;
+
 /* Where a set of signals lies in a tensor, in elements. Component c of sample j of member m of group g is at
  * g * group + m * member + j * sample + c. */
 typedef struct sn__signal_layout {

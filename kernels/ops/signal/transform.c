@@ -1,9 +1,9 @@
 /* The DFT and the STFT, which differ only in where their signals lie, and how a transform of any length is
  * made from direct ones. */
+#include "kernels/ops/elementwise/as_type.h"
 #include "kernels/ops/signal/signal.h"
 #include "kernels/simd/fft.h"
 
-#include <sennet/ops/cast.h>
 #include <sennet/ops/movement.h>
 
 /* The square of an index of Bluestein's padded signal must fit 63 bits. */
@@ -16,7 +16,11 @@ enum { LONGEST_PRECISE_FRAME = 32 };
 /* Rows of complex numbers */
 
 static sn__signal_layout row_layout(int64_t members, int64_t length) {
-  return (sn__signal_layout){sn__size_mul(members, 2 * length), 2 * length, 2, length, 2};
+  return (sn__signal_layout){.group = sn__size_mul(members, 2 * length),
+                             .member = 2 * length,
+                             .sample = 2,
+                             .samples = length,
+                             .components = 2};
 }
 
 static sn_tensor *transform_rows(sn_scope *scope, sn_tensor *x, int64_t count, int64_t n);
@@ -25,11 +29,14 @@ static sn_tensor *transform_rows(sn_scope *scope, sn_tensor *x, int64_t count, i
  * transforms its rows, and transposes. So even one signal fills the vectors and the threads. */
 static sn_tensor *split_rows(sn_scope *scope, sn_tensor *x, int64_t count, int64_t height, int64_t width) {
   int64_t n = height * width;
-  sn__signal_layout columns = {.group = 2 * n, .member = 2, .sample = 2 * width, height, 2};
+  sn__signal_layout columns = {
+      .group = 2 * n, .member = 2, .sample = 2 * width, .samples = height, .components = 2};
   sn_tensor *twiddles = sn__roots(scope, sn_tensor_dtype(x), SN__TWIDDLES, n, width);
-  x = sn__direct_fft(scope, x, NULL,
-                     &(sn__transform){{count, width, columns, columns, SN_SHAPE(count, n, 2)}, height});
-  x = sn__modulate(scope, x, twiddles, &(sn__modulation){count, n, n, .scale = 1});
+  const sn__signals signals = {
+      .groups = count, .members = width, .from = columns, .to = columns, .shape = SN_SHAPE(count, n, 2)};
+  x = sn__direct_fft(scope, x, NULL, &(sn__transform){.signals = signals, .length = height});
+  x = sn__modulate(scope, x, twiddles,
+                   &(sn__modulation){.rows = count, .from_length = n, .to_length = n, .scale = 1});
   x = transform_rows(scope, x, count * height, width);
   return sn_transpose(scope, sn_reshape(scope, x, SN_SHAPE(count, height, width, 2)), SN_AXES(0, 2, 1, 3));
 }
@@ -43,9 +50,14 @@ static sn_tensor *convolve_rows(sn_scope *scope, sn_tensor *x, int64_t count, in
   sn_dtype dtype = sn_tensor_dtype(x);
   sn_tensor *chirp = sn__roots(scope, dtype, SN__CHIRP, n, 0);
   sn_tensor *filter = transform_rows(scope, sn__roots(scope, dtype, SN__CHIRP_FILTER, n, padded), 1, padded);
-  sn__modulation before = {count, n, padded, .scale = 1};
-  sn__modulation between = {count, padded, padded, .scale = 1 / (double)padded, .conjugates_result = true};
-  sn__modulation after = {count, padded, n, .scale = 1, .conjugates_source = true};
+  sn__modulation before = {.rows = count, .from_length = n, .to_length = padded, .scale = 1};
+  sn__modulation between = {.rows = count,
+                            .from_length = padded,
+                            .to_length = padded,
+                            .scale = 1 / (double)padded,
+                            .conjugates_result = true};
+  sn__modulation after = {
+      .rows = count, .from_length = padded, .to_length = n, .scale = 1, .conjugates_source = true};
   x = transform_rows(scope, sn__modulate(scope, x, chirp, &before), count, padded);
   x = transform_rows(scope, sn__modulate(scope, x, filter, &between), count, padded);
   return sn__modulate(scope, x, chirp, &after);
@@ -66,7 +78,9 @@ static int64_t column_height(int64_t n) {
 static sn_tensor *transform_rows(sn_scope *scope, sn_tensor *x, int64_t count, int64_t n) {
   if (!x) return NULL;
   sn__signal_layout rows = row_layout(count, n);
-  sn__transform whole = {{1, count, rows, rows, SN_SHAPE(count, n, 2)}, .length = n};
+  sn__transform whole = {
+      .signals = {.groups = 1, .members = count, .from = rows, .to = rows, .shape = SN_SHAPE(count, n, 2)},
+      .length = n};
   if (sn__is_direct(&whole)) return sn__direct_fft(scope, x, NULL, &whole);
   int64_t height = column_height(n);
   return height ? split_rows(scope, x, count, height, n / height) : convolve_rows(scope, x, count, n);
@@ -79,25 +93,25 @@ static sn_tensor *transform_by_rows(sn_scope *scope, sn_tensor *x, sn_tensor *wi
                                     const sn__transform *t) {
   const sn__signals *s = &t->signals;
   int64_t count = s->groups * s->members;
-  sn__signal_copy in = {*s, .scale = t->inverse ? 1 / (double)t->length : 1, .conjugates = t->inverse,
+  sn__signal_copy in = {.signals = *s,
+                        .scale = t->inverse ? 1 / (double)t->length : 1,
+                        .conjugates = t->inverse,
                         .from_one_side = t->from_one_side};
-  sn__signal_copy out = {*s, .scale = 1, .conjugates = t->inverse};
+  sn__signal_copy out = {.signals = *s, .scale = 1, .conjugates = t->inverse};
   in.signals.to = out.signals.from = row_layout(s->members, t->length);
   in.signals.shape = SN_SHAPE(count, t->length, 2);
   x = transform_rows(scope, sn__copy_signals(scope, x, window, &in), count, t->length);
   return sn__copy_signals(scope, x, NULL, &out);
 }
 
-static sn_tensor *as_type(sn_scope *scope, sn_tensor *x, sn_dtype dtype) {
-  return !x || sn_tensor_dtype(x) == dtype ? x : sn_cast(scope, x, dtype);
-}
-
 static sn_tensor *transform(sn_scope *scope, sn_tensor *x, sn_tensor *window, const sn__transform *t,
                             bool precise) {
   sn_dtype given = sn_tensor_dtype(x), computed = precise || given == SN_F64 ? SN_F64 : SN_F32;
-  x = as_type(scope, x, computed);
-  window = as_type(scope, window, computed);
-  return as_type(scope, (sn__is_direct(t) ? sn__direct_fft : transform_by_rows)(scope, x, window, t), given);
+  x = sn__as_type(scope, x, computed);
+  window = sn__as_type(scope, window, computed);
+  sn_tensor *y =
+      sn__is_direct(t) ? sn__direct_fft(scope, x, window, t) : transform_by_rows(scope, x, window, t);
+  return sn__as_type(scope, y, given);
 }
 
 static bool check_length(sn__op *op, int64_t length) {
@@ -125,8 +139,11 @@ typedef struct dft_params {
 static sn__signal_layout axis_layout(const sn_shape *shape, int axis) {
   int64_t components = shape->dims[shape->rank - 1], sample = sn__shape_product(shape, axis + 1, shape->rank);
   int64_t slab = shape->dims[axis] * sample;
-  return (sn__signal_layout){slab, sample == components ? slab : components, sample, shape->dims[axis],
-                             components};
+  return (sn__signal_layout){.group = slab,
+                             .member = sample == components ? slab : components,
+                             .sample = sample,
+                             .samples = shape->dims[axis],
+                             .components = components};
 }
 
 static bool expand_dft(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, sn_tensor **outputs) {
@@ -165,7 +182,7 @@ static const sn__op_class dft_class = {.name = "dft", .expand = expand_dft};
 sn_tensor *sn_dft(sn_scope *scope, sn_tensor *x, int axis, const sn_dft_options *options) {
   sn_dft_options o;
   if (!sn__scope_options(scope, "dft", &o, sizeof o, options)) return NULL;
-  dft_params p = {o.length, axis, o.inverse, o.one_sided};
+  dft_params p = {.length = o.length, .axis = axis, .inverse = o.inverse, .one_sided = o.one_sided};
   return sn__submit(scope, &dft_class, &p, sizeof p, SN__INPUTS(x));
 }
 
@@ -185,7 +202,8 @@ static bool check_stft(sn__op *op, int64_t *length) {
   if (x->shape.rank != 2 && (x->shape.rank != 3 || (x->shape.dims[2] != 1 && x->shape.dims[2] != 2)))
     return sn__reject(op, SN_ERROR_SHAPE, "the signal should be batch x samples x 1 or 2, and is %s",
                       sn__shape_text(&x->shape).text);
-  *length = p->frame_length ? p->frame_length : window->dtype ? window->count : x->shape.dims[1];
+  *length = window->dtype ? window->count : x->shape.dims[1];
+  if (p->frame_length) *length = p->frame_length;
   if (!check_length(op, *length)) return false;
   if (window->dtype && !sn__shape_equal(&window->shape, &SN_SHAPE(*length)))
     return sn__reject(op, SN_ERROR_SHAPE, "the window should be a vector of %" PRId64 ", and is %s", *length,
@@ -206,12 +224,15 @@ static bool expand_stft(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, s
   if (!check_stft(op, &t.length)) return false;
   int64_t samples = x->dims[1], components = x->rank == 3 ? x->dims[2] : 1, step = sn__min(p->step, samples);
   int64_t frames = (samples - t.length) / step + 1, bins = p->two_sided ? t.length : t.length / 2 + 1;
-  t.signals =
-      (sn__signals){.groups = x->dims[0],
-                    .members = frames,
-                    .from = {samples * components, step * components, components, t.length, components},
-                    .to = row_layout(frames, bins),
-                    .shape = SN_SHAPE(x->dims[0], frames, bins, 2)};
+  t.signals = (sn__signals){.groups = x->dims[0],
+                            .members = frames,
+                            .from = {.group = samples * components,
+                                     .member = step * components,
+                                     .sample = components,
+                                     .samples = t.length,
+                                     .components = components},
+                            .to = row_layout(frames, bins),
+                            .shape = SN_SHAPE(x->dims[0], frames, bins, 2)};
   if (!check_result(op, &t.signals.shape)) return false;
   outputs[0] = transform(scope, inputs[0], inputs[1], &t, t.length <= LONGEST_PRECISE_FRAME);
   return outputs[0];
@@ -223,6 +244,6 @@ sn_tensor *sn_stft(sn_scope *scope, sn_tensor *signal, sn_tensor *window, int64_
                    const sn_stft_options *options) {
   sn_stft_options o;
   if (!sn__scope_options(scope, "stft", &o, sizeof o, options)) return NULL;
-  stft_params p = {frame_length, step, o.two_sided};
+  stft_params p = {.frame_length = frame_length, .step = step, .two_sided = o.two_sided};
   return sn__submit(scope, &stft_class, &p, sizeof p, SN__INPUTS(signal, window));
 }

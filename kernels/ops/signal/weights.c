@@ -54,7 +54,8 @@ static const sn__op_class window_class = {.name = "window", .plan = plan_window,
 
 sn_tensor *sn__cosine_window(sn_scope *scope, sn_dtype dtype, int64_t length, bool periodic,
                              const double terms[3]) {
-  window_params p = {{terms[0], terms[1], terms[2]}, length, dtype, periodic};
+  window_params p = {
+      .terms = {terms[0], terms[1], terms[2]}, .length = length, .dtype = dtype, .periodic = periodic};
   return sn__submit(scope, &window_class, &p, sizeof p, NULL, 0);
 }
 
@@ -126,6 +127,11 @@ static const sn__op_class mel_class = {
 
 sn_tensor *sn_mel_weights(sn_scope *scope, sn_dtype dtype, int64_t bands, int64_t dft_length,
                           int64_t sample_rate, double low_hertz, double high_hertz) {
-  mel_params p = {bands, dft_length, sample_rate, low_hertz, high_hertz, dtype};
+  mel_params p = {.bands = bands,
+                  .dft_length = dft_length,
+                  .sample_rate = sample_rate,
+                  .low_hertz = low_hertz,
+                  .high_hertz = high_hertz,
+                  .dtype = dtype};
   return sn__submit(scope, &mel_class, &p, sizeof p, NULL, 0);
 }

@@ -131,18 +131,12 @@ sn__attention_params sn__plain_attention(sn__head_layout layout) {
                                 .after = -1};
 }
 
-static bool read_layout(sn_scope *scope, sn_attention_layout given, sn__head_layout *layout) {
-  *layout = given == SN_ATTENTION_HEADS_FIRST ? sn__heads_first() : sn__tokens_first(0);
-  if (given == SN_ATTENTION_HEADS_FIRST || given == SN_ATTENTION_TOKENS_FIRST) return true;
-  sn__scope_reject(scope, SN_ERROR_ARGUMENT, "attention: %d is not a layout", (int)given);
-  return false;
-}
-
 sn_tensor *sn_attention(sn_scope *scope, sn_tensor *q, sn_tensor *k, sn_tensor *v,
                         const sn_attention_options *options) {
   sn_attention_options o;
   sn__head_layout layout;
-  if (!sn__scope_options(scope, "attention", &o, sizeof o, options) || !read_layout(scope, o.layout, &layout))
+  if (!sn__scope_options(scope, "attention", &o, sizeof o, options) ||
+      !sn__read_head_layout(scope, "attention", o.layout, &layout))
     return NULL;
   sn__attention_params params = sn__plain_attention(layout);
   params.scale = o.scale;
@@ -154,7 +148,8 @@ sn_tensor *sn_causal_attention(sn_scope *scope, sn_tensor *q, sn_tensor *k, sn_t
                                const sn_causal_attention_options *options) {
   sn_causal_attention_options o;
   sn__head_layout layout;
-  if (!sn__scope_options(scope, "attention", &o, sizeof o, options) || !read_layout(scope, o.layout, &layout))
+  if (!sn__scope_options(scope, "attention", &o, sizeof o, options) ||
+      !sn__read_head_layout(scope, "attention", o.layout, &layout))
     return NULL;
   if (o.window < 0)
     return sn__scope_reject(scope, SN_ERROR_ARGUMENT, "attention: a window cannot have %" PRId64 " keys",

@@ -9,6 +9,14 @@ static bool check_layout(sn__op *op, const sn__head_layout *layout) {
   return sn__reject(op, SN_ERROR_ARGUMENT, "the layout is not one that it knows");
 }
 
+bool sn__read_head_layout(sn_scope *scope, const char *op_name, sn_attention_layout given,
+                          sn__head_layout *layout) {
+  *layout = given == SN_ATTENTION_HEADS_FIRST ? sn__heads_first() : sn__tokens_first(0);
+  if (given == SN_ATTENTION_HEADS_FIRST || given == SN_ATTENTION_TOKENS_FIRST) return true;
+  sn__scope_reject(scope, SN_ERROR_ARGUMENT, "%s: %d is not a layout", op_name, (int)given);
+  return false;
+}
+
 sn__heads sn__heads_of(const sn_shape *shape, const sn__head_layout *layout) {
   int64_t strides[SN_MAX_RANK];
   sn__shape_strides(shape, strides);

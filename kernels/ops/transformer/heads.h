@@ -10,6 +10,10 @@ typedef struct sn__heads {
   int64_t dims[SN__HEAD_AXES], strides[SN__HEAD_AXES];
 } sn__heads;
 
+/* Turns a caller's layout into this form, or refuses it in the scope. */
+bool sn__read_head_layout(sn_scope *scope, const char *op_name, sn_attention_layout given,
+                          sn__head_layout *layout);
+
 /* For a dense tensor of four axes, in a valid layout. */
 sn__heads sn__heads_of(const sn_shape *shape, const sn__head_layout *layout);
 

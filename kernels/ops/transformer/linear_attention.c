@@ -37,8 +37,8 @@ static bool read_operands(sn__op *op, recurrence *s) {
     return sn__reject(op, SN_ERROR_ARGUMENT,
                       "q, k and v cannot have %" PRId64 ", %" PRId64 " and %" PRId64 " heads", p->q_heads,
                       p->k_heads, p->v_heads);
-  const sn__head_layout q = sn__tokens_first(p->q_heads), k = sn__tokens_first(p->k_heads),
-                        v = sn__tokens_first(p->v_heads);
+  const sn__head_layout q = sn__tokens_first(p->q_heads), k = sn__tokens_first(p->k_heads);
+  const sn__head_layout v = sn__tokens_first(p->v_heads);
   if (!sn__read_heads(op, Q, "q", &q, &s->q) || !sn__read_heads(op, K, "k", &k, &s->k) ||
       !sn__read_heads(op, V, "v", &v, &s->v))
     return false;
@@ -113,12 +113,11 @@ static void take_token(const sn__tile *tile, const sn__state_band *band, int64_t
   const sn__op *op = tile->op;
   const recurrence *s = op->state;
   const sn__linear_attention_kernels *kernels = sn__linear_attention_kernels_for(op->isa);
-  const int64_t batch = head / s->heads, own = head % s->heads,
-                key_head = own / (s->heads / s->k.dims[SN__HEADS]);
+  const int64_t batch = head / s->heads, own = head % s->heads;
+  const int64_t key_head = own / (s->heads / s->k.dims[SN__HEADS]);
   const int64_t row = batch * s->tokens + token, place = row * s->heads + own;
-  sn__state_update update = {.key =
-                                 (const float *)tile->in[K] + sn__head_offset(&s->k, batch, key_head, token),
-                             .value = (const float *)tile->in[V] + place * s->width + column};
+  const float *key = (const float *)tile->in[K] + sn__head_offset(&s->k, batch, key_head, token);
+  sn__state_update update = {.key = key, .value = (const float *)tile->in[V] + place * s->width + column};
   if (tile->in[DECAY]) {
     update.decay_count = op->in[DECAY].shape.dims[2] / s->heads;
     update.decay = (const float *)tile->in[DECAY] + place * update.decay_count;
@@ -140,8 +139,8 @@ static void run(const sn__tile *tile) {
   const int64_t first = tile->stage * s->run, end = sn__min(first + s->run, s->tokens);
   const float *before = first ? tile->out[STATE] : tile->in[PAST];
   for (int64_t unit = tile->begin; unit < tile->end; unit++) {
-    const int64_t head = unit / s->bands, column = unit % s->bands * s->band,
-                  at = head * s->depth * s->width + column;
+    const int64_t head = unit / s->bands, column = unit % s->bands * s->band;
+    const int64_t at = head * s->depth * s->width + column;
     const sn__state_band band = {.state = tile->scratch,
                                  .factors = (float *)tile->scratch + s->depth * s->band,
                                  .rows = s->depth,

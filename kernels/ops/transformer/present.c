@@ -57,10 +57,9 @@ static bool read_sources(sn__op *op, present *s) {
     return sn__reject(op, SN_ERROR_ARGUMENT, "it cannot have %" PRId64 " and %" PRId64 " heads", p->heads,
                       p->kv_heads);
   const int64_t all = p->heads + 2 * p->kv_heads;
-  if (is_packed ? !read_source(op, &s->sources[KEYS], Q, all, p->heads) ||
-                      !read_source(op, &s->sources[VALUES], Q, all, p->heads + p->kv_heads)
-                : !read_source(op, &s->sources[KEYS], K, p->kv_heads, 0) ||
-                      !read_source(op, &s->sources[VALUES], V, p->kv_heads, 0))
+  const int64_t heads = is_packed ? all : p->kv_heads;
+  if (!read_source(op, &s->sources[KEYS], is_packed ? Q : K, heads, is_packed ? p->heads : 0) ||
+      !read_source(op, &s->sources[VALUES], is_packed ? Q : V, heads, is_packed ? p->heads + p->kv_heads : 0))
     return false;
   if (has_queries && !read_source(op, &s->sources[QUERIES], Q, is_packed ? all : p->heads, 0)) return false;
   s->batch = s->sources[KEYS].heads.dims[SN__BATCH];

@@ -48,7 +48,8 @@ static bool plan(sn__op *op) {
   if (layout.parts == -1) layout.parts = x->rank && tabled ? sn__max(1, x->dims[x->rank - 1] / tabled) : 1;
   if (!sn__read_heads(op, X, "x", &layout, &s->x)) return false;
   const int64_t features = s->x.dims[SN__FEATURES];
-  const int64_t turned = p->features == -1 ? tabled : p->features ? p->features : features;
+  int64_t turned = p->features ? p->features : features;
+  if (turned == -1) turned = tabled;
   if (turned < 0 || turned > features || turned % 2)
     return sn__reject(op, SN_ERROR_SHAPE,
                       "it cannot rotate %" PRId64 " of a head's %" PRId64 " features in pairs", turned,
@@ -97,14 +98,14 @@ const sn__op_class sn__rotary_class = {.name = "rotary_embedding",
 sn_tensor *sn_rotary_embedding(sn_scope *scope, sn_tensor *x, sn_tensor *cos, sn_tensor *sin,
                                sn_tensor *positions, const sn_rotary_options *options) {
   sn_rotary_options o;
-  if (!sn__scope_options(scope, "rotary_embedding", &o, sizeof o, options)) return NULL;
-  if (o.layout != SN_ATTENTION_HEADS_FIRST && o.layout != SN_ATTENTION_TOKENS_FIRST)
-    return sn__scope_reject(scope, SN_ERROR_ARGUMENT, "rotary_embedding: %d is not a layout", (int)o.layout);
+  sn__head_layout layout;
+  if (!sn__scope_options(scope, "rotary_embedding", &o, sizeof o, options) ||
+      !sn__read_head_layout(scope, "rotary_embedding", o.layout, &layout))
+    return NULL;
   if (o.pairing != SN_ROTARY_HALVES && o.pairing != SN_ROTARY_NEIGHBOURS)
     return sn__scope_reject(scope, SN_ERROR_ARGUMENT, "rotary_embedding: %d is not a pairing",
                             (int)o.pairing);
-  const sn__rotary_params params = {.layout = o.layout == SN_ATTENTION_HEADS_FIRST ? sn__heads_first()
-                                                                                   : sn__tokens_first(0),
+  const sn__rotary_params params = {.layout = layout,
                                     .features = -1,
                                     .interleaved = o.pairing == SN_ROTARY_NEIGHBOURS,
                                     .one_position_starts = true};

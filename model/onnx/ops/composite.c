@@ -1,8 +1,14 @@
 /* Operators that only combine others. */
-#include "model/onnx/import.h"
+#include "model/onnx/ops/attributes.h"
+#include "model/onnx/ops/window.h"
 
-static void import_unary(sn__import *node) {
-  node->out[0] = sn_unary(node->scope, (sn_unary_op)node->row->code, node->in[0], 0, 0);
+#include <string.h>
+
+static void import_gated_unit(sn__import *node) {
+  sn_unary_op code = (sn_unary_op)node->row->code;
+  if (sn__attr_choice(node, "approximate", "none|tanh")) code = SN_UNARY_GELU_TANH;
+  sn_tensor *gate = sn_unary(node->scope, code, node->in[0], sn__attr_float(node, "alpha", 1), 0);
+  node->out[0] = sn_mul(node->scope, gate, node->in[1]);
 }
 
 /* An odd element is cropped from the end, or added there. */
@@ -10,8 +16,8 @@ static void import_center_crop_pad(sn__import *node) {
   sn_shape x = sn_tensor_shape(node->in[0]);
   sn_pad_options options = {.size = sizeof options, .axes = sn__import_axes(node, "axes", 2)};
   int64_t sizes[SN_MAX_RANK];
-  int count = sn__input_ints(node, 1, sizes, SN_MAX_RANK),
-      axes = options.axes.count ? options.axes.count : x.rank;
+  int count = sn__input_ints(node, 1, sizes, SN_MAX_RANK);
+  int axes = options.axes.count ? options.axes.count : x.rank;
   if (count != axes) sn__import_reject(node, SN_ERROR_SHAPE, "shape has %d sizes for %d axes", count, axes);
   for (int i = 0; i < count; i++) {
     int axis = options.axes.count ? options.axes.axes[i] : i;
@@ -81,13 +87,108 @@ static void import_cross_entropy_loss(sn__import *node) {
     node->out[1] = sn__dtype_in(given, SN__HALVES) ? sn_cast(s, logs, given) : logs;
 }
 
+/* ONNX Runtime's fused operators are spelt out, and the passes fuse them again in Sennet's own way. */
+
+static void import_biased_gelu(sn__import *node) {
+  sn_tensor *x = node->in[1] ? sn_add(node->scope, node->in[0], node->in[1]) : node->in[0];
+  node->out[0] = sn_unary(node->scope, (sn_unary_op)node->row->code, x, 0, 0);
+}
+
+static void import_quick_gelu(sn__import *node) {
+  node->out[0] = sn_unary(node->scope, SN_UNARY_SWISH, node->in[0], sn__attr_float(node, "alpha", 1.702F), 0);
+}
+
+#define ACTIVATIONS                                                                                         \
+  "Relu|Tanh|Sigmoid|Softplus|Softsign|HardSwish|LeakyRelu|ThresholdedRelu|Elu|Celu|Selu|HardSigmoid|Clip|" \
+  "ScaledTanh"
+
+/* The activation that the node names, with ONNX's default parameters. */
+static sn_activation named_activation(sn__import *node) {
+  static const sn_unary_op codes[] = {
+      SN_UNARY_RELU,     SN_UNARY_TANH,       SN_UNARY_SIGMOID,    SN_UNARY_SOFTPLUS,
+      SN_UNARY_SOFTSIGN, SN_UNARY_HARD_SWISH, SN_UNARY_LEAKY_RELU, SN_UNARY_THRESHOLDED_RELU,
+      SN_UNARY_ELU,      SN_UNARY_CELU,       SN_UNARY_SELU,       SN_UNARY_HARD_SIGMOID,
+      SN_UNARY_CLIP,     SN_UNARY_SCALED_TANH};
+  if (!sn__attr_has(node, "activation")) return (sn_activation){0};
+  return sn__default_activation(codes[sn__attr_choice(node, "activation", ACTIVATIONS)]);
+}
+
+static void activate(sn__import *node, sn_activation f) {
+  if (f.op) node->out[0] = sn_unary(node->scope, f.op, node->out[0], f.alpha, f.beta);
+}
+
+/* Imports the node as the standard operator whose attributes and first inputs it has. */
+static void import_as(sn__import *node, const sn__onnx_op *table, const char *name) {
+  while (strcmp(table->name, name) != 0) table++;
+  sn__import plain = *node;
+  plain.row = table;
+  table->import(&plain);
+}
+
+static void import_fused_conv(sn__import *node) {
+  sn_activation f = named_activation(node);
+  float parameters[] = {f.alpha, f.beta};
+  sn__attr_floats(node, "activation_params", parameters, 2);
+  import_as(node, sn__onnx_conv_ops, "Conv");
+  if (node->in[3]) node->out[0] = sn_add(node->scope, node->out[0], node->in[3]);
+  activate(node, (sn_activation){f.op, parameters[0], parameters[1]});
+}
+
+static void import_fused_gemm(sn__import *node) {
+  sn_activation f = named_activation(node);
+  f.alpha = sn__attr_float(node, "activation_alpha", f.alpha);
+  f.beta = sn__attr_float(node, f.op == SN_UNARY_SELU ? "activation_gamma" : "activation_beta", f.beta);
+  import_as(node, sn__onnx_linear_ops, "Gemm");
+  activate(node, f);
+}
+
+/* With the attribute, the rows of x are along its first axis, before the batch's. */
+static sn_tensor *batch_first(sn__import *node, sn_tensor *x, const char *attribute) {
+  const int rank = sn__rank_of(x);
+  if (!sn__attr_int(node, attribute, 0) || rank < 3) return x;
+  sn_axes perm = {rank};
+  for (int axis = 0; axis < rank - 2; axis++) perm.axes[axis] = axis + 1;
+  perm.axes[rank - 1] = rank - 1;
+  return sn_transpose(node->scope, x, perm);
+}
+
+static sn_tensor *product_operand(sn__import *node, int index) {
+  sn_tensor *x = batch_first(node, node->in[index], index ? "transBatchB" : "transBatchA");
+  const int rank = sn__rank_of(x);
+  if (!sn__attr_int(node, index ? "transB" : "transA", 0) || rank < 2) return x;
+  sn_axes perm = {rank};
+  for (int axis = 0; axis < rank - 2; axis++) perm.axes[axis] = axis;
+  perm.axes[rank - 2] = rank - 1;
+  perm.axes[rank - 1] = rank - 2;
+  return sn_transpose(node->scope, x, perm);
+}
+
+static void import_fused_matmul(sn__import *node) {
+  const float alpha = sn__attr_float(node, "alpha", 1);
+  sn_tensor *a = product_operand(node, 0), *b = product_operand(node, 1);
+  node->out[0] = sn_matmul(node->scope, a, b, NULL);
+  if (alpha != 1) node->out[0] = sn_binary_scalar(node->scope, SN_BINARY_MUL, node->out[0], alpha);
+}
+
 #define LOSS "ignore_index reduction=mean|sum|none"
+#define RUNTIME .domain = SN__ONNX_RUNTIME_DOMAIN
 
 const sn__onnx_op sn__onnx_composite_ops[] = {
     {"CenterCropPad", 18, 2, 2, import_center_crop_pad, "axes", SN__BIT(1)},
-    {"Expm1", 29, 1, 1, import_unary, "", .code = SN_UNARY_EXPM1},
-    {"Log1p", 29, 1, 1, import_unary, "", .code = SN_UNARY_LOG1P},
+    {"GeGLU", 29, 2, 2, import_gated_unit, "approximate=none|tanh", .code = SN_UNARY_GELU},
     {"NegativeLogLikelihoodLoss", 12, 2, 3, import_likelihood_loss, LOSS},
     {"SoftmaxCrossEntropyLoss", 12, 2, 3, import_cross_entropy_loss, LOSS},
+    {"SwiGLU", 28, 2, 2, import_gated_unit, "alpha", .code = SN_UNARY_SWISH},
+
+    {"BiasGelu", 1, 2, 2, import_biased_gelu, "", .code = SN_UNARY_GELU, RUNTIME},
+    {"FastGelu", 1, 1, 2, import_biased_gelu, "", .code = SN_UNARY_GELU_TANH, RUNTIME},
+    {"FusedConv", 1, 2, 4, import_fused_conv,
+     SN__WINDOW_ATTRIBUTES " group activation_params activation=" ACTIVATIONS, RUNTIME},
+    {"FusedGemm", 1, 2, 3, import_fused_gemm,
+     "alpha beta transA transB activation_alpha activation_beta activation_gamma activation=" ACTIVATIONS,
+     RUNTIME},
+    {"FusedMatMul", 1, 2, 2, import_fused_matmul, "alpha transA transB transBatchA transBatchB", RUNTIME},
+    {"Gelu", 1, 1, 1, import_biased_gelu, "", .code = SN_UNARY_GELU, RUNTIME},
+    {"QuickGelu", 1, 1, 1, import_quick_gelu, "alpha", RUNTIME},
     {0},
 };

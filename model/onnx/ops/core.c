@@ -1,4 +1,5 @@
 /* The operators that are about the graph itself: constants, shapes, types and branches. */
+#include "kernels/ops/elementwise/as_type.h"
 #include "model/onnx/document.h"
 #include "model/onnx/import.h"
 
@@ -33,7 +34,7 @@ static void import_identity(sn__import *node) {
 /* The attributes saturate and round_mode concern only 8-bit floats, which are refused as types. */
 static void import_cast(sn__import *node) {
   sn_dtype to = node->in[1] ? sn_tensor_dtype(node->in[1]) : sn__attr_dtype(node, "to", SN_DTYPE_NONE);
-  node->out[0] = to == sn_tensor_dtype(node->in[0]) ? node->in[0] : sn_cast(node->scope, node->in[0], to);
+  node->out[0] = sn__as_type(node->scope, node->in[0], to);
 }
 
 static int64_t clamp_axis(int64_t axis, int rank) {
@@ -53,7 +54,8 @@ static void import_size(sn__import *node) {
 }
 
 /* translate.c takes in the bodies of these two, so they have no function. */
-const sn__onnx_op sn__onnx_call = {"function", 1, 0, SN__ONNX_VARIADIC, .has_subgraphs = true};
+const sn__onnx_op sn__onnx_call = {
+    .name = "function", .since = 1, .min_inputs = 0, .max_inputs = SN__ONNX_VARIADIC, .has_subgraphs = true};
 
 const sn__onnx_op sn__onnx_branch_ops[] = {
     {"If", 1, 1, 1, NULL, "then_branch else_branch", SN__BIT(0), .has_subgraphs = true},

@@ -1,8 +1,7 @@
 #include "kernels/ops/elementwise/elementwise.h"
 #include "kernels/dispatch/cast.h"
-#include "model/onnx/import.h"
+#include "model/onnx/ops/attributes.h"
 
-#include <float.h>
 #include <math.h>
 
 /* The value of a finished constant of one element, if a double holds it exactly and it is not NaN. */
@@ -13,30 +12,23 @@ static bool constant_scalar(sn_tensor *tensor, double *value) {
   return sn__dtype_in(sn_tensor_dtype(tensor), SN__FLOATS) ? !isnan(*value) : fabs(*value) < 0x1p53;
 }
 
+/* The row's function, whose parameters are the attributes of these names. */
+static void apply(sn__import *node, const char *alpha, const char *beta) {
+  const sn_activation f = sn__default_activation(node->row->code);
+  node->out[0] = sn_unary(node->scope, f.op, node->in[0], sn__attr_float(node, alpha, f.alpha),
+                          sn__attr_float(node, beta, f.beta));
+}
+
 static void unary(sn__import *node) {
-  static const struct {
-    float alpha, beta;
-  } defaults[SN__UNARY_COUNT] = {
-      [SN_UNARY_LEAKY_RELU] = {0.01f},
-      [SN_UNARY_THRESHOLDED_RELU] = {1},
-      [SN_UNARY_ELU] = {1},
-      [SN_UNARY_CELU] = {1},
-      [SN_UNARY_SWISH] = {1},
-      [SN_UNARY_HARD_SIGMOID] = {0.2f, 0.5f},
-  };
-  sn_unary_op code = node->row->code;
-  node->out[0] = sn_unary(node->scope, code, node->in[0], sn__attr_float(node, "alpha", defaults[code].alpha),
-                          sn__attr_float(node, "beta", defaults[code].beta));
+  apply(node, "alpha", "beta");
 }
 
 static void selu(sn__import *node) {
-  node->out[0] = sn_unary(node->scope, SN_UNARY_SELU, node->in[0], sn__attr_float(node, "alpha", 1.67326319f),
-                          sn__attr_float(node, "gamma", 1.05070102f));
+  apply(node, "alpha", "gamma");
 }
 
 static void shrink(sn__import *node) {
-  node->out[0] = sn_unary(node->scope, SN_UNARY_SHRINK, node->in[0], sn__attr_float(node, "lambd", 0.5f),
-                          sn__attr_float(node, "bias", 0));
+  apply(node, "lambd", "bias");
 }
 
 static void gelu(sn__import *node) {
@@ -54,20 +46,19 @@ static void error_function(sn__import *node) {
 }
 
 static void is_inf(sn__import *node) {
-  bool positive = sn__attr_int(node, "detect_positive", 1),
-       negative = sn__attr_int(node, "detect_negative", 1);
+  bool positive = sn__attr_int(node, "detect_positive", 1);
+  bool negative = sn__attr_int(node, "detect_negative", 1);
+  double wanted = NAN; /* which nothing equals */
+  if (positive) wanted = INFINITY;
+  if (negative) wanted = -INFINITY;
   if (positive && negative)
     node->out[0] = sn_is_inf(node->scope, node->in[0]);
-  else /* nothing equals NaN */
-    node->out[0] = sn_binary_scalar(node->scope, SN_BINARY_EQUAL, node->in[0],
-                                    positive   ? INFINITY
-                                    : negative ? -INFINITY
-                                               : NAN);
+  else
+    node->out[0] = sn_binary_scalar(node->scope, SN_BINARY_EQUAL, node->in[0], wanted);
 }
 
 static void clip_by_attributes(sn__import *node) {
-  node->out[0] = sn_clip(node->scope, node->in[0], sn__attr_float(node, "min", -FLT_MAX),
-                         sn__attr_float(node, "max", FLT_MAX));
+  apply(node, "min", "max");
 }
 
 static void clip(sn__import *node) {
@@ -164,7 +155,7 @@ const sn__onnx_op sn__onnx_elementwise_ops[] = {
     BINARY("BitwiseXor", 18, BITWISE_XOR),
     UNARY("Ceil", 6, CEIL, ""),
     UNARY("Celu", 12, CELU, "alpha"),
-    {"Clip", 6, 1, 1, clip_by_attributes, "min max"},
+    {"Clip", 6, 1, 1, clip_by_attributes, "min max", .code = SN_UNARY_CLIP},
     {"Clip", 11, 1, 3, clip, ""},
     UNARY("Cos", 7, COS, ""),
     UNARY("Cosh", 9, COSH, ""),
@@ -173,6 +164,7 @@ const sn__onnx_op sn__onnx_elementwise_ops[] = {
     BINARY("Equal", 7, EQUAL),
     {"Erf", 9, 1, 1, error_function, ""},
     UNARY("Exp", 6, EXP, ""),
+    UNARY("Expm1", 29, EXPM1, ""),
     UNARY("Floor", 6, FLOOR, ""),
     {"Gelu", 20, 1, 1, gelu, "approximate=none|tanh"},
     BINARY("Greater", 7, GREATER),
@@ -185,6 +177,7 @@ const sn__onnx_op sn__onnx_elementwise_ops[] = {
     BINARY("Less", 7, LESS),
     BINARY("LessOrEqual", 12, LESS_EQUAL),
     UNARY("Log", 6, LOG, ""),
+    UNARY("Log1p", 29, LOG1P, ""),
     NARY("Max", MAX),
     NARY("Mean", MEAN),
     NARY("Min", MIN),
@@ -194,13 +187,13 @@ const sn__onnx_op sn__onnx_elementwise_ops[] = {
     UNARY("Neg", 6, NEG, ""),
     UNARY("Not", 1, NOT, ""),
     BINARY("Or", 7, OR),
-    {"PRelu", 7, 2, 2, prelu, "", 0, SN_BINARY_PRELU},
+    {"PRelu", 7, 2, 2, prelu, "", .code = SN_BINARY_PRELU},
     {"Pow", 7, 2, 2, power, ""},
     UNARY("Reciprocal", 6, RECIPROCAL, ""),
     UNARY("Relu", 6, RELU, ""),
     UNARY("Round", 11, ROUND, ""),
-    {"Selu", 6, 1, 1, selu, "alpha gamma"},
-    {"Shrink", 9, 1, 1, shrink, "bias lambd"},
+    {"Selu", 6, 1, 1, selu, "alpha gamma", .code = SN_UNARY_SELU},
+    {"Shrink", 9, 1, 1, shrink, "bias lambd", .code = SN_UNARY_SHRINK},
     UNARY("Sigmoid", 6, SIGMOID, ""),
     UNARY("Sign", 9, SIGN, ""),
     UNARY("Sin", 7, SIN, ""),

@@ -16,8 +16,9 @@ typedef struct tuples {
 /* Counted from the start of its axis, or -1 if it is out of range. */
 static int64_t coordinate(const tuples *t, int64_t tuple, int k) {
   int64_t at = tuple * t->length + k, size = t->within.dims[t->axis + k];
-  int64_t index = t->dtype == SN_I32 ? ((const int32_t *)t->data)[at] : ((const int64_t *)t->data)[at];
-  return index < -size || index >= size ? -1 : index < 0 ? index + size : index;
+  int64_t index = sn__index_at(t->data, t->dtype == SN_I32, at);
+  if (index < -size || index >= size) return -1;
+  return index < 0 ? index + size : index;
 }
 
 /* Whether the tuples are the places of a slice, each once and in its row-major order. */
@@ -48,12 +49,12 @@ static bool find_slice(const tuples *t, sn__slice_params *slice) {
 
 static tuples index_tuples(const sn__import *node, int axis, int length) {
   sn_tensor *indices = node->in[1];
-  return (tuples){sn__constant_data(indices),
-                  sn_tensor_dtype(indices),
-                  sn_shape_count(sn_tensor_shape(indices)) / length,
-                  axis,
-                  length,
-                  sn_tensor_shape(node->in[0])};
+  return (tuples){.data = sn__constant_data(indices),
+                  .dtype = sn_tensor_dtype(indices),
+                  .count = sn_shape_count(sn_tensor_shape(indices)) / length,
+                  .axis = axis,
+                  .length = length,
+                  .within = sn_tensor_shape(node->in[0])};
 }
 
 /* The shape of a gather along a valid axis, whose rank is within the limit. */
@@ -103,8 +104,8 @@ static void import_scatter_elements(sn__import *node) {
 
 /* The length of a ScatterND's tuples, or 0 if its shapes do not fit, which the op itself then explains. */
 static int tuple_length(const sn__import *node) {
-  sn_shape x = sn_tensor_shape(node->in[0]), indices = sn_tensor_shape(node->in[1]),
-           updates = sn_tensor_shape(node->in[2]);
+  sn_shape x = sn_tensor_shape(node->in[0]), indices = sn_tensor_shape(node->in[1]);
+  sn_shape updates = sn_tensor_shape(node->in[2]);
   int grid_rank = indices.rank - 1;
   if (grid_rank < 0 || indices.dims[grid_rank] > x.rank) return 0;
   int length = (int)indices.dims[grid_rank];

@@ -110,11 +110,12 @@ static int64_t entry_of(sn__import *node, const char *name, int index) {
 }
 
 static sn_tensor *reversed(sn_scope *scope, sn_tensor *x) {
-  return sn_strided_slice(scope, x, &(sn_axis_slice){0, -1, INT64_MIN, -1}, 1);
+  return sn_strided_slice(scope, x, &(sn_axis_slice){.axis = 0, .start = -1, .end = INT64_MIN, .step = -1},
+                          1);
 }
 
 typedef struct axis_move {
-  int64_t axis, to_front;
+  int64_t axis, to_front; /* the second is a truth value, as wide so that there is no padding */
 } axis_move;
 
 /* A scan output's rank is known only when the loop has run, so this is an op. */

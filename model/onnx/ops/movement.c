@@ -1,7 +1,7 @@
 #include "kernels/ops/movement/movement.h"
 #include "kernels/dispatch/cast.h"
 #include "kernels/ops/movement/bits.h"
-#include "model/onnx/import.h"
+#include "model/onnx/ops/attributes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,13 +12,6 @@ static sn_shape input_shape(sn__import *node, int index) {
   return shape;
 }
 
-/* Refuses the node unless it has the attribute. */
-static bool require(sn__import *node, const char *name) {
-  bool has = sn__attr_has(node, name);
-  if (!has) sn__import_reject(node, SN_ERROR_FORMAT, "the attribute %s is missing", name);
-  return has;
-}
-
 /* A list that later opsets moved from an attribute to an input. */
 static int read_list(sn__import *node, const char *name, int index, int64_t *values, int capacity) {
   return node->in[index] ? sn__input_ints(node, index, values, capacity)
@@ -26,9 +19,11 @@ static int read_list(sn__import *node, const char *name, int index, int64_t *val
 }
 
 static void import_reshape(sn__import *node) {
-  bool zero_copies = !sn__attr_int(node, "allowzero", 0);
-  node->out[0] =
-      (zero_copies ? sn__reshape_copying : sn_reshape)(node->scope, node->in[0], input_shape(node, 1));
+  const sn_shape shape = input_shape(node, 1);
+  if (sn__attr_int(node, "allowzero", 0))
+    node->out[0] = sn_reshape(node->scope, node->in[0], shape);
+  else
+    node->out[0] = sn__reshape_copying(node->scope, node->in[0], shape);
 }
 
 static void import_flatten(sn__import *node) {
@@ -42,7 +37,7 @@ static void import_squeeze(sn__import *node) {
 }
 
 static void import_unsqueeze(sn__import *node) {
-  if (node->in[1] || require(node, "axes"))
+  if (node->in[1] || sn__attr_require(node, "axes"))
     node->out[0] = sn_unsqueeze(node->scope, node->in[0], sn__import_axes(node, "axes", 1));
 }
 
@@ -64,7 +59,7 @@ static void import_tile(sn__import *node) {
 }
 
 static void import_concat(sn__import *node) {
-  if (!require(node, "axis")) return;
+  if (!sn__attr_require(node, "axis")) return;
   int axis = sn__attr_small(node, "axis", 0), rank = sn__rank_of(node->in[0]);
   if (axis < 0 && axis >= -rank) axis += rank;
   node->out[0] = sn_concat(node->scope, node->in, (size_t)node->input_count, axis);
@@ -95,10 +90,10 @@ static void import_split(sn__import *node) {
 }
 
 static void import_slice(sn__import *node) {
-  if (!node->in[1] && !(require(node, "starts") && require(node, "ends"))) return;
+  if (!node->in[1] && !(sn__attr_require(node, "starts") && sn__attr_require(node, "ends"))) return;
   int64_t starts[SN_MAX_RANK], ends[SN_MAX_RANK], steps[SN_MAX_RANK];
-  int count = read_list(node, "starts", 1, starts, SN_MAX_RANK),
-      end_count = read_list(node, "ends", 2, ends, SN_MAX_RANK);
+  int count = read_list(node, "starts", 1, starts, SN_MAX_RANK);
+  int end_count = read_list(node, "ends", 2, ends, SN_MAX_RANK);
   int step_count = sn__input_ints(node, 4, steps, SN_MAX_RANK);
   sn_axes axes = sn__import_axes(node, "axes", 3);
   if (end_count != count || (axes.count && axes.count != count) || (step_count && step_count != count)) {
@@ -108,7 +103,10 @@ static void import_slice(sn__import *node) {
   }
   sn_axis_slice slices[SN_MAX_RANK];
   for (int i = 0; i < count; i++)
-    slices[i] = (sn_axis_slice){axes.count ? axes.axes[i] : i, starts[i], ends[i], step_count ? steps[i] : 1};
+    slices[i] = (sn_axis_slice){.axis = axes.count ? axes.axes[i] : i,
+                                .start = starts[i],
+                                .end = ends[i],
+                                .step = step_count ? steps[i] : 1};
   node->out[0] = sn_strided_slice(node->scope, node->in[0], slices, (size_t)count);
 }
 
@@ -125,7 +123,7 @@ static void inline_pad_value(sn__import *node, sn_pad_options *options) {
 }
 
 static void import_pad(sn__import *node) {
-  if (!node->in[1] && !require(node, "pads")) return;
+  if (!node->in[1] && !sn__attr_require(node, "pads")) return;
   int64_t pads[2 * SN_MAX_RANK];
   int count = read_list(node, "pads", 1, pads, 2 * SN_MAX_RANK);
   sn_pad_options options = {.size = sizeof options,
@@ -149,19 +147,26 @@ static void import_pad(sn__import *node) {
   node->out[0] = sn_pad(node->scope, node->in[0], &options);
 }
 
+enum { TO_DEPTH, TO_SPACE };
+
 static void import_block(sn__import *node) {
-  if (!require(node, "blocksize")) return;
+  if (!sn__attr_require(node, "blocksize")) return;
   int64_t side = sn__attr_int(node, "blocksize", 1);
   sn_block_options options = {.size = sizeof options,
                               .order = (sn_block_order)sn__attr_choice(node, "mode", "DCR|CRD")};
-  node->out[0] = (node->row->code ? sn_depth_to_space : sn_space_to_depth)(node->scope, node->in[0], side,
-                                                                           side, &options);
+  if (node->row->code == TO_SPACE)
+    node->out[0] = sn_depth_to_space(node->scope, node->in[0], side, side, &options);
+  else
+    node->out[0] = sn_space_to_depth(node->scope, node->in[0], side, side, &options);
 }
 
 static void import_trilu(sn__import *node) {
   int64_t diagonal = 0;
   sn__input_ints(node, 1, &diagonal, 1);
-  node->out[0] = (sn__attr_int(node, "upper", 1) ? sn_triu : sn_tril)(node->scope, node->in[0], diagonal);
+  if (sn__attr_int(node, "upper", 1))
+    node->out[0] = sn_triu(node->scope, node->in[0], diagonal);
+  else
+    node->out[0] = sn_tril(node->scope, node->in[0], diagonal);
 }
 
 static void import_constant_of_shape(sn__import *node) {
@@ -195,7 +200,7 @@ static void import_affine_grid(sn__import *node) {
 
 /* A bool is always 0 or 1, so any other byte becomes 1. */
 static void import_bit_cast(sn__import *node) {
-  if (!require(node, "to")) return;
+  if (!sn__attr_require(node, "to")) return;
   sn_dtype to = sn__attr_dtype(node, "to", SN_U8);
   sn_tensor *y = sn_bit_cast(node->scope, node->in[0], to == SN_BOOL ? SN_U8 : to);
   node->out[0] = to == SN_BOOL ? sn_cast(node->scope, y, SN_BOOL) : y;
@@ -222,7 +227,7 @@ static void import_codes(sn__import *node) {
 }
 
 static void import_gguf(sn__import *node) {
-  if (!require(node, "format") || !require(node, "shape")) return;
+  if (!sn__attr_require(node, "format") || !sn__attr_require(node, "shape")) return;
   sn__gguf_params p = {.dtype = sn__attr_dtype(node, "output_dtype", SN_F32),
                        .format = sn__attr_choice(node, "format", SN__GGUF_FORMATS)};
   p.shape.rank = sn__attr_ints(node, "shape", p.shape.dims, SN_MAX_RANK);
@@ -234,8 +239,8 @@ const sn__onnx_op sn__onnx_movement_ops[] = {
     {"BitCast", 26, 1, 1, import_bit_cast, "to=type"},
     {"Concat", 4, 1, SN__ONNX_VARIADIC, import_concat, "axis"},
     {"ConstantOfShape", 9, 1, 1, import_constant_of_shape, "value", SN__BIT(0)},
-    {"DepthToSpace", 1, 1, 1, import_block, "blocksize", .code = true},
-    {"DepthToSpace", 11, 1, 1, import_block, "blocksize mode=DCR|CRD", .code = true},
+    {"DepthToSpace", 1, 1, 1, import_block, "blocksize", .code = TO_SPACE},
+    {"DepthToSpace", 11, 1, 1, import_block, "blocksize mode=DCR|CRD", .code = TO_SPACE},
     {"DequantizePacked", 29, 1, 1, import_gguf, "output_dtype=type shape format=" SN__GGUF_FORMATS},
     {"Expand", 8, 2, 2, import_expand, "", SN__BIT(1)},
     {"EyeLike", 9, 1, 1, import_eye_like, "dtype=type k"},
@@ -251,8 +256,8 @@ const sn__onnx_op sn__onnx_movement_ops[] = {
     {"Reshape", 14, 2, 2, import_reshape, "allowzero", SN__BIT(1)},
     {"Slice", 1, 1, 1, import_slice, "axes ends starts"},
     {"Slice", 10, 3, 5, import_slice, "", SN__BIT(1) | SN__BIT(2) | SN__BIT(3) | SN__BIT(4)},
-    {"SpaceToDepth", 1, 1, 1, import_block, "blocksize"},
-    {"SpaceToDepth", 28, 1, 1, import_block, "blocksize mode=DCR|CRD"},
+    {"SpaceToDepth", 1, 1, 1, import_block, "blocksize", .code = TO_DEPTH},
+    {"SpaceToDepth", 28, 1, 1, import_block, "blocksize mode=DCR|CRD", .code = TO_DEPTH},
     {"Split", 2, 1, 1, import_split, "axis split"},
     {"Split", 13, 1, 2, import_split, "axis", SN__BIT(1)},
     {"Split", 18, 1, 2, import_split, "axis num_outputs", SN__BIT(1)},

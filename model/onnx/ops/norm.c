@@ -1,7 +1,10 @@
 #include "kernels/ops/norm/norm.h"
+#include "kernels/ops/elementwise/as_type.h"
 #include "model/onnx/import.h"
 
+/* The codes of rows. */
 enum { SOFTMAX, LOG_SOFTMAX, HARDMAX };
+enum { CENTRED, RMS };
 
 /* The kernels compute in f32, so f64 is spelt out. */
 static sn_tensor *softmax_of_doubles(sn__import *node, const sn__softmax_params *params) {
@@ -49,23 +52,21 @@ static sn_dtype stash_type(sn__import *node) {
   return dtype;
 }
 
-static sn_tensor *as_type(sn__import *node, sn_tensor *x, sn_dtype dtype) {
-  return !x || sn_tensor_dtype(x) == dtype ? x : sn_cast(node->scope, x, dtype);
-}
-
 static void import_layer_norm(sn__import *node) {
-  sn__layer_norm_params params = {sn__attr_small(node, "axis", -1), node->row->code, epsilon_of(node)};
+  sn__layer_norm_params params = {
+      .axis = sn__attr_small(node, "axis", -1), .rms = node->row->code == RMS, .epsilon = epsilon_of(node)};
   sn_dtype stash = stash_type(node);
   int count = sn__import_wants(node, 1) || sn__import_wants(node, 2) ? 3 : 1;
   sn__submit_many(node->scope, &sn__layer_norm_class, &params, sizeof params,
                   SN__INPUTS(node->in[0], node->in[1], node->in[2], NULL), node->out, count);
-  for (int i = 1; i < count; i++) node->out[i] = as_type(node, node->out[i], stash);
-  if (params.rms) node->out[0] = as_type(node, node->out[0], sn_tensor_dtype(node->in[1]));
+  for (int i = 1; i < count; i++) node->out[i] = sn__as_type(node->scope, node->out[i], stash);
+  if (params.rms) node->out[0] = sn__as_type(node->scope, node->out[0], sn_tensor_dtype(node->in[1]));
 }
 
 /* ONNX Runtime's. The sums are ops of their own, which the passes move into the product before them. */
 static void import_skip_norm(sn__import *node) {
-  const sn__layer_norm_params params = {-1, node->row->code, sn__attr_float(node, "epsilon", 1e-12F)};
+  const sn__layer_norm_params params = {
+      .axis = -1, .rms = node->row->code == RMS, .epsilon = sn__attr_float(node, "epsilon", 1e-12F)};
   sn_tensor *offset = params.rms ? NULL : node->in[3], *bias = node->in[params.rms ? 3 : 4];
   sn_tensor *sum =
       sn_add(node->scope, bias ? sn_add(node->scope, node->in[0], bias) : node->in[0], node->in[1]);
@@ -99,18 +100,20 @@ static void import_embedding_norm(sn__import *node) {
 
 /* ONNX Runtime's RMS norm, whose second output is the inverse of the root. */
 static void import_simplified_norm(sn__import *node) {
-  const sn__layer_norm_params params = {sn__attr_small(node, "axis", -1), true, epsilon_of(node)};
+  const sn__layer_norm_params params = {
+      .axis = sn__attr_small(node, "axis", -1), .rms = true, .epsilon = epsilon_of(node)};
   sn_tensor *results[3] = {0};
   sn__submit_many(node->scope, &sn__layer_norm_class, &params, sizeof params,
                   SN__INPUTS(node->in[0], node->in[1], NULL, NULL), results,
                   sn__import_wants(node, 1) ? 3 : 1);
-  node->out[0] = as_type(node, results[0], sn_tensor_dtype(node->in[1]));
-  node->out[1] = as_type(node, results[2], stash_type(node));
+  node->out[0] = sn__as_type(node->scope, results[0], sn_tensor_dtype(node->in[1]));
+  node->out[1] = sn__as_type(node->scope, results[2], stash_type(node));
 }
 
 static sn_tensor *channel_norm(sn__import *node, int64_t groups, int64_t samples, sn_tensor *x,
                                sn_tensor *scale, sn_tensor *bias) {
-  sn__channel_norm_params params = {groups, samples, SN_NCHW, epsilon_of(node)};
+  sn__channel_norm_params params = {
+      .groups = groups, .samples = samples, .layout = SN_NCHW, .epsilon = epsilon_of(node)};
   return sn__submit(node->scope, &sn__channel_norm_class, &params, sizeof params,
                     SN__INPUTS(x, scale, bias, NULL));
 }
@@ -136,8 +139,8 @@ static void import_group_norm(sn__import *node) {
     sn__import_reject(node, SN_ERROR_ARGUMENT, "num_groups should be 1 or more and is %" PRId64, groups);
     return;
   }
-  sn_tensor *scale = for_each_channel(node, node->in[1], groups),
-            *bias = for_each_channel(node, node->in[2], groups);
+  sn_tensor *scale = for_each_channel(node, node->in[1], groups);
+  sn_tensor *bias = for_each_channel(node, node->in[2], groups);
   node->out[0] = channel_norm(node, groups, 1, node->in[0], scale, bias);
 }
 
@@ -149,14 +152,14 @@ enum { X, SCALE, BIAS, MEAN, VARIANCE, BATCH_NORM_INPUTS };
 static void infer_batch_norm(sn__import *node, sn_shape shape) {
   sn_scope *scope = node->scope;
   sn_dtype dtype = sn_tensor_dtype(node->in[X]), wide = dtype == SN_F64 ? SN_F64 : SN_F32;
-  sn_tensor *in[BATCH_NORM_INPUTS] = {as_type(node, node->in[X], wide)};
+  sn_tensor *in[BATCH_NORM_INPUTS] = {sn__as_type(node->scope, node->in[X], wide)};
   for (int i = SCALE; i < BATCH_NORM_INPUTS; i++)
-    in[i] = sn_reshape(scope, as_type(node, node->in[i], wide), shape);
+    in[i] = sn_reshape(scope, sn__as_type(node->scope, node->in[i], wide), shape);
   sn_tensor *deviation =
       sn_sqrt(scope, sn_binary_scalar(scope, SN_BINARY_ADD, in[VARIANCE], epsilon_of(node)));
   sn_tensor *factor = sn_div(scope, in[SCALE], deviation);
   sn_tensor *offset = sn_sub(scope, in[BIAS], sn_mul(scope, in[MEAN], factor));
-  node->out[0] = as_type(node, sn_add(scope, sn_mul(scope, in[X], factor), offset), dtype);
+  node->out[0] = sn__as_type(node->scope, sn_add(scope, sn_mul(scope, in[X], factor), offset), dtype);
 }
 
 /* Outputs 1 and 2 are the running mean and variance. Before opset 14, outputs 3 and 4 are the batch's own. */
@@ -168,14 +171,15 @@ static void train_batch_norm(sn__import *node, sn_shape shape, int64_t channels)
   double momentum = sn__attr_float(node, "momentum", 0.9F);
   for (int i = 0; i < 2; i++) {
     if (!sn__import_wants(node, 1 + i) && !sn__import_wants(node, 3 + i)) continue;
-    sn_tensor *given = node->in[MEAN + i], *wide = as_type(node, x, SN_F32);
+    sn_tensor *given = node->in[MEAN + i], *wide = sn__as_type(node->scope, x, SN_F32);
     sn_tensor *batch = i ? sn_statistic(scope, SN_STATISTIC_VARIANCE, wide, SN_AXES(0, 2), NULL)
                          : sn_reduce_mean(scope, wide, SN_AXES(0, 2), false);
     batch = sn_reshape(scope, batch, sn_tensor_shape(given));
-    sn_tensor *kept = sn_binary_scalar(scope, SN_BINARY_MUL, as_type(node, given, SN_F32), momentum);
+    sn_tensor *kept =
+        sn_binary_scalar(scope, SN_BINARY_MUL, sn__as_type(node->scope, given, SN_F32), momentum);
     sn_tensor *running = sn_add(scope, kept, sn_binary_scalar(scope, SN_BINARY_MUL, batch, 1 - momentum));
-    node->out[1 + i] = as_type(node, running, sn_tensor_dtype(given));
-    if (node->row->since < 14) node->out[3 + i] = as_type(node, batch, sn_tensor_dtype(given));
+    node->out[1 + i] = sn__as_type(node->scope, running, sn_tensor_dtype(given));
+    if (node->row->since < 14) node->out[3 + i] = sn__as_type(node->scope, batch, sn_tensor_dtype(given));
   }
 }
 
@@ -184,32 +188,31 @@ static bool check_batch_norm(sn__import *node, int64_t channels) {
   for (int i = X; i < BATCH_NORM_INPUTS; i++) {
     sn_dtype dtype = sn_tensor_dtype(node->in[i]);
     int64_t count = sn_shape_count(sn_tensor_shape(node->in[i]));
-    if (!sn__dtype_in(dtype, SN__FLOATS))
+    if (!sn__dtype_in(dtype, SN__FLOATS)) {
       sn__import_reject(node, SN_ERROR_TYPE, "%s should be a float and is %s", names[i],
                         sn_dtype_name(dtype));
-    else if (i != X && count != channels)
+      return false;
+    }
+    if (i != X && count != channels) {
       sn__import_reject(node, SN_ERROR_SHAPE, "%s should have %" PRId64 " values and has %" PRId64, names[i],
                         channels, count);
-    else
-      continue;
-    return false;
+      return false;
+    }
   }
   return true;
 }
 
 static void import_batch_norm(sn__import *node) {
   sn_shape x = sn_tensor_shape(node->in[X]), per_channel = SN_SCALAR;
-  bool spatial = sn__attr_int(node, "spatial", 1) != 0,
-       training = sn__attr_int(node, "training_mode", 0) != 0;
+  bool spatial = sn__attr_int(node, "spatial", 1) != 0;
+  bool training = sn__attr_int(node, "training_mode", 0) != 0;
   for (int axis = 1; axis < x.rank; axis++)
     per_channel.dims[per_channel.rank++] = axis > 1 && spatial ? 1 : x.dims[axis];
   for (int i = 1; i < BATCH_NORM_INPUTS && node->row->since < 14; i++) training |= sn__import_wants(node, i);
   int64_t channels = sn_shape_count(per_channel);
-  if (x.rank == 0)
-    sn__import_reject(node, SN_ERROR_SHAPE, "X needs a batch axis, and is a scalar");
-  else if (!check_batch_norm(node, channels))
-    return;
-  else if (training)
+  if (x.rank == 0) sn__import_reject(node, SN_ERROR_SHAPE, "X needs a batch axis, and is a scalar");
+  if (x.rank == 0 || !check_batch_norm(node, channels)) return;
+  if (training)
     train_batch_norm(node, x, channels);
   else
     infer_batch_norm(node, per_channel);
@@ -250,7 +253,7 @@ const sn__onnx_op sn__onnx_norm_ops[] = {
     {"LpNormalization", 1, 1, 1, import_lp, "axis p"},
     {"MeanVarianceNormalization", 9, 1, 1, import_mean_variance, "axes"},
     {"MeanVarianceNormalization", 29, 1, 1, import_mean_variance, "axes epsilon"},
-    {"RMSNormalization", 23, 2, 2, import_layer_norm, "axis epsilon stash_type=type", .code = true},
+    {"RMSNormalization", 23, 2, 2, import_layer_norm, "axis epsilon stash_type=type", .code = RMS},
     {"SimplifiedLayerNormalization", 1, 2, 2, import_simplified_norm, "axis epsilon stash_type=type"},
     {"Softmax", 1, 1, 1, import_softmax, "axis", .code = SOFTMAX},
     {"Softmax", 13, 1, 1, import_softmax, "axis", .code = SOFTMAX},
@@ -258,7 +261,7 @@ const sn__onnx_op sn__onnx_norm_ops[] = {
     {"EmbedLayerNormalization", 1, 1, 9, import_embedding_norm, "epsilon mask_index_type",
      .domain = SN__ONNX_RUNTIME_DOMAIN},
     {"SkipLayerNormalization", 1, 3, 5, import_skip_norm, "epsilon", .domain = SN__ONNX_RUNTIME_DOMAIN},
-    {"SkipSimplifiedLayerNormalization", 1, 3, 4, import_skip_norm, "epsilon", .code = true,
+    {"SkipSimplifiedLayerNormalization", 1, 3, 4, import_skip_norm, "epsilon", .code = RMS,
      .domain = SN__ONNX_RUNTIME_DOMAIN},
     {0},
 };

@@ -1,9 +1,9 @@
 #include "kernels/ops/pool/pool.h"
+#include "model/onnx/ops/attributes.h"
 #include "model/onnx/ops/window.h"
 
 static void import_pool(sn__import *node) {
-  if (!sn__attr_has(node, "kernel_shape"))
-    sn__import_reject(node, SN_ERROR_FORMAT, "the attribute kernel_shape is missing");
+  sn__attr_require(node, "kernel_shape");
   sn_window window = sn__import_window(node);
   const sn_pool_options *options =
       SN_OPTIONS(sn_pool_options, .ceil_mode = sn__attr_int(node, "ceil_mode", 0) != 0,
@@ -84,8 +84,7 @@ static sn_shape unpooled_shape(sn__import *node) {
 }
 
 static void import_unpool(sn__import *node) {
-  if (!sn__attr_has(node, "kernel_shape"))
-    sn__import_reject(node, SN_ERROR_FORMAT, "the attribute kernel_shape is missing");
+  sn__attr_require(node, "kernel_shape");
   sn_shape shape = node->in[2] ? SN_SCALAR : unpooled_shape(node);
   if (node->in[2]) shape.rank = sn__input_ints(node, 2, shape.dims, SN_MAX_RANK);
   if (shape.rank != sn__rank_of(node->in[0]))

@@ -1,6 +1,6 @@
 #include "kernels/ops/random/random.h"
 #include "kernels/simd/half.h"
-#include "model/onnx/import.h"
+#include "model/onnx/ops/attributes.h"
 
 #include <math.h>
 
@@ -28,8 +28,7 @@ static void draw(sn__import *node, sn_dtype default_type, sn_shape shape) {
 
 static void import_random(sn__import *node) {
   sn_shape shape = {0};
-  if (!sn__attr_has(node, "shape"))
-    sn__import_reject(node, SN_ERROR_FORMAT, "the attribute shape is missing");
+  sn__attr_require(node, "shape");
   shape.rank = sn__attr_ints(node, "shape", shape.dims, SN_MAX_RANK);
   draw(node, SN_F32, shape);
 }
@@ -56,7 +55,8 @@ static void import_multinomial(sn__import *node) {
 
 /* At inference nothing is dropped, whatever the ratio. Before opset 10 the mask has the data's type. */
 static void import_idle_dropout(sn__import *node) {
-  sn_tensor *x = node->out[0] = node->in[0];
+  sn_tensor *x = node->in[0];
+  node->out[0] = x;
   if (!sn__import_wants(node, 1)) return;
   /* Nothing equals NaN, so this is true throughout, and needs no size. */
   sn_tensor *mask = sn_binary_scalar(node->scope, SN_BINARY_NOT_EQUAL, x, NAN);
@@ -82,11 +82,13 @@ const sn__onnx_op sn__onnx_random_ops[] = {
     {"Dropout", 7, 1, 1, import_idle_dropout, "ratio"},
     {"Dropout", 12, 1, 3, import_dropout, "seed", SN__BIT(1) | SN__BIT(2), .random = true},
     {"Multinomial", 7, 1, 1, import_multinomial, "dtype=type sample_size seed", .random = true},
-    {"RandomNormal", 1, 0, 0, import_random, "dtype=type mean scale seed shape", 0, SN_RANDOM_NORMAL, true},
-    {"RandomNormalLike", 1, 1, 1, import_random_like, "dtype=type mean scale seed", 0, SN_RANDOM_NORMAL,
-     true},
-    {"RandomUniform", 1, 0, 0, import_random, "dtype=type high low seed shape", 0, SN_RANDOM_UNIFORM, true},
-    {"RandomUniformLike", 1, 1, 1, import_random_like, "dtype=type high low seed", 0, SN_RANDOM_UNIFORM,
-     true},
+    {"RandomNormal", 1, 0, 0, import_random, "dtype=type mean scale seed shape", .code = SN_RANDOM_NORMAL,
+     .random = true},
+    {"RandomNormalLike", 1, 1, 1, import_random_like, "dtype=type mean scale seed", .code = SN_RANDOM_NORMAL,
+     .random = true},
+    {"RandomUniform", 1, 0, 0, import_random, "dtype=type high low seed shape", .code = SN_RANDOM_UNIFORM,
+     .random = true},
+    {"RandomUniformLike", 1, 1, 1, import_random_like, "dtype=type high low seed", .code = SN_RANDOM_UNIFORM,
+     .random = true},
     {0},
 };

@@ -1,27 +1,26 @@
 #include "kernels/ops/recurrent/recurrent.h"
-#include "model/onnx/import.h"
+#include "model/onnx/ops/attributes.h"
 
 #include <strings.h>
 
 enum { MAX_ACTIVATIONS = SN__RECURRENT_MAX_ACTIVATIONS };
 
-/* The defaults are those of the ONNX operator of the same name. */
 static const struct function {
   const char *name;
   int parameters; /* none, alpha, or alpha and beta */
-  sn_activation activation;
+  sn_unary_op code;
 } functions[] = {
-    {"Affine", 2, {SN_UNARY_AFFINE, 1, 0}},
-    {"Elu", 1, {SN_UNARY_ELU, 1}},
-    {"HardSigmoid", 2, {SN_UNARY_HARD_SIGMOID, 0.2f, 0.5f}},
-    {"LeakyRelu", 1, {SN_UNARY_LEAKY_RELU, 0.01f}},
-    {"Relu", 0, {SN_UNARY_RELU}},
-    {"ScaledTanh", 2, {SN_UNARY_SCALED_TANH, 1, 1}},
-    {"Sigmoid", 0, {SN_UNARY_SIGMOID}},
-    {"Softplus", 0, {SN_UNARY_SOFTPLUS}},
-    {"Softsign", 0, {SN_UNARY_SOFTSIGN}},
-    {"Tanh", 0, {SN_UNARY_TANH}},
-    {"ThresholdedRelu", 1, {SN_UNARY_THRESHOLDED_RELU, 1}},
+    {"Affine", 2, SN_UNARY_AFFINE},
+    {"Elu", 1, SN_UNARY_ELU},
+    {"HardSigmoid", 2, SN_UNARY_HARD_SIGMOID},
+    {"LeakyRelu", 1, SN_UNARY_LEAKY_RELU},
+    {"Relu", 0, SN_UNARY_RELU},
+    {"ScaledTanh", 2, SN_UNARY_SCALED_TANH},
+    {"Sigmoid", 0, SN_UNARY_SIGMOID},
+    {"Softplus", 0, SN_UNARY_SOFTPLUS},
+    {"Softsign", 0, SN_UNARY_SOFTSIGN},
+    {"Tanh", 0, SN_UNARY_TANH},
+    {"ThresholdedRelu", 1, SN_UNARY_THRESHOLDED_RELU},
 };
 
 static const struct function *find_function(const char *name) {
@@ -43,7 +42,7 @@ static size_t read_activations(sn__import *node, sn_activation activations[MAX_A
       sn__import_reject(node, SN_ERROR_UNSUPPORTED, "the activation %s is not one of ONNX's", names[i]);
       return 0;
     }
-    activations[i] = function->activation;
+    activations[i] = sn__default_activation(function->code);
     if (function->parameters >= 1 && alpha < alpha_count) activations[i].alpha = alphas[alpha++];
     if (function->parameters >= 2 && beta < beta_count) activations[i].beta = betas[beta++];
   }
@@ -89,11 +88,11 @@ static void import_recurrent(sn__import *node) {
   "activation_alpha activation_beta activations clip direction=forward|reverse|bidirectional hidden_size"
 
 const sn__onnx_op sn__onnx_recurrent_ops[] = {
-    {"GRU", 7, 3, 6, import_recurrent, SHARED " linear_before_reset", 0, SN_RECURRENT_GRU},
-    {"GRU", 14, 3, 6, import_recurrent, SHARED " linear_before_reset layout", 0, SN_RECURRENT_GRU},
-    {"LSTM", 7, 3, 8, import_recurrent, SHARED " input_forget", 0, SN_RECURRENT_LSTM},
-    {"LSTM", 14, 3, 8, import_recurrent, SHARED " input_forget layout", 0, SN_RECURRENT_LSTM},
-    {"RNN", 7, 3, 6, import_recurrent, SHARED, 0, SN_RECURRENT_RNN},
-    {"RNN", 14, 3, 6, import_recurrent, SHARED " layout", 0, SN_RECURRENT_RNN},
+    {"GRU", 7, 3, 6, import_recurrent, SHARED " linear_before_reset", .code = SN_RECURRENT_GRU},
+    {"GRU", 14, 3, 6, import_recurrent, SHARED " linear_before_reset layout", .code = SN_RECURRENT_GRU},
+    {"LSTM", 7, 3, 8, import_recurrent, SHARED " input_forget", .code = SN_RECURRENT_LSTM},
+    {"LSTM", 14, 3, 8, import_recurrent, SHARED " input_forget layout", .code = SN_RECURRENT_LSTM},
+    {"RNN", 7, 3, 6, import_recurrent, SHARED, .code = SN_RECURRENT_RNN},
+    {"RNN", 14, 3, 6, import_recurrent, SHARED " layout", .code = SN_RECURRENT_RNN},
     {0},
 };

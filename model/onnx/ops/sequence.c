@@ -30,8 +30,8 @@ static void import_construct(sn__import *node) {
 static void import_split(sn__import *node) {
   const sn_shape shape = sn_tensor_shape(node->in[0]);
   const int given = sn__attr_small(node, "axis", 0), axis = given < 0 ? given + shape.rank : given;
-  const bool is_list = sn__rank_of(node->in[1]) > 0,
-             drops_axis = !node->in[1] && !sn__attr_int(node, "keepdims", 1);
+  const bool is_list = sn__rank_of(node->in[1]) > 0;
+  const bool drops_axis = !node->in[1] && !sn__attr_int(node, "keepdims", 1);
   int64_t size = 1;
   if (!is_list) sn__input_ints(node, 1, &size, 1);
   if (axis < 0 || axis >= shape.rank || size < 1) {
@@ -39,8 +39,8 @@ static void import_split(sn__import *node) {
                       given);
     return;
   }
-  const int64_t length = shape.dims[axis],
-                count = is_list ? node->in[1]->count : length / size + (length % size > 0);
+  const int64_t length = shape.dims[axis];
+  const int64_t count = is_list ? node->in[1]->count : length / size + (length % size > 0);
   const char *sizes = is_list ? sn__input_data(node, 1) : NULL;
   sn__tensor_list parts;
   if (count > SN__MAX_NODES)
@@ -137,8 +137,9 @@ static void import_request(sn__import *node) {
                                              .optional_inputs = SN__BIT(POSITION) | SN__BIT(INSERTED),
                                              .value_inputs = SN__BIT(SEQUENCE) | SN__BIT(POSITION),
                                              .expand = expand_request};
-  const request asked = {node->row->code, sn__attr_small(node, "axis", 0),
-                         sn__attr_int(node, "new_axis", 0) != 0};
+  const request asked = {.kind = node->row->code,
+                         .axis = sn__attr_small(node, "axis", 0),
+                         .stacks = sn__attr_int(node, "new_axis", 0) != 0};
   const bool inserts = asked.kind == INSERT;
   if (inserts && !node->in[2]) {
     sn_tensor *parts[] = {node->in[0], sn__sequence_of(node->scope, node->in[1])};
@@ -151,6 +152,7 @@ static void import_request(sn__import *node) {
 
 /* Optionals */
 
+/* An optional with no element is left out, or is an empty u8 tensor of the greatest rank. */
 static bool is_absent(const sn_tensor *x) {
   return !x ||
          (sn_tensor_dtype(x) == SN_U8 && sn__rank_of(x) == SN_MAX_RANK && sn_tensor_shape(x).dims[0] == 0);

@@ -50,11 +50,9 @@ static void import_window(sn__import *node) {
   sn_dtype dtype = sn__attr_dtype(node, "output_datatype", SN_F32);
   int64_t length = input_integer(node, 0, "size");
   bool periodic = sn__attr_int(node, "periodic", 1) != 0;
-  if (node->row->code == HANN || node->row->code == BLACKMAN) {
-    node->out[0] =
-        (node->row->code == HANN ? sn_hann_window : sn_blackman_window)(node->scope, dtype, length, periodic);
-    return;
-  }
+  if (node->row->code == HANN) node->out[0] = sn_hann_window(node->scope, dtype, length, periodic);
+  if (node->row->code == BLACKMAN) node->out[0] = sn_blackman_window(node->scope, dtype, length, periodic);
+  if (node->row->code == HANN || node->row->code == BLACKMAN) return;
   double terms[3] = {25.0 / 46, 21.0 / 46};
   if (node->row->code == HAMMING) {
     terms[0] = sn__attr_float(node, "alpha", 0.54F);
@@ -80,7 +78,8 @@ const sn__onnx_op sn__onnx_signal_ops[] = {
     {"HammingWindow", 17, 1, 1, import_window, WINDOW, SN__BIT(0), OLD_HAMMING},
     {"HammingWindow", 29, 1, 1, import_window, WINDOW " alpha beta", SN__BIT(0), HAMMING},
     {"HannWindow", 17, 1, 1, import_window, WINDOW, SN__BIT(0), HANN},
-    {"MelWeightMatrix", 17, 5, 5, import_mel, "output_datatype=type", SN__BIT(5) - 1},
+    {"MelWeightMatrix", 17, 5, 5, import_mel, "output_datatype=type",
+     SN__BIT(0) | SN__BIT(1) | SN__BIT(2) | SN__BIT(3) | SN__BIT(4)},
     {"STFT", 17, 2, 4, import_stft, "onesided", SN__BIT(1) | SN__BIT(3)},
     {0},
 };

@@ -1,8 +1,8 @@
-/* Attention, rotary embeddings, caches and gated activations: ONNX's own, and then ONNX Runtime's. */
+/* Attention, rotary embeddings, caches and experts: ONNX's own, and then ONNX Runtime's. */
 #include "kernels/ops/transformer/transformer.h"
-#include "model/onnx/ops/window.h"
+#include "kernels/ops/elementwise/as_type.h"
+#include "model/onnx/import.h"
 
-#include <float.h>
 #include <string.h>
 
 static int64_t head_count(sn__import *node, const char *name) {
@@ -27,6 +27,9 @@ static void refuse_attribute(sn__import *node, const char *name) {
   if (sn__attr_int(node, name, 0)) sn__import_reject(node, SN_ERROR_UNSUPPORTED, "%s is not supported", name);
 }
 
+/* The outputs of the attention operators. */
+enum { RESULT, PRESENT_KEY, PRESENT_VALUE, SCORES };
+
 /* A call of the attention class, while it is put together. */
 typedef struct attention {
   sn__attention_params params;
@@ -38,13 +41,18 @@ static sn_tensor *result_of(sn__import *node, const attention *a) {
                     SN__ATTENTION_INPUTS);
 }
 
-/* Output 0 is the result, and output 3 the scores. */
 static void attend(sn__import *node, const attention *a) {
   sn_tensor *results[2] = {0};
   sn__submit_many(node->scope, &sn__attention_class, &a->params, sizeof a->params, a->in,
-                  SN__ATTENTION_INPUTS, results, sn__import_wants(node, 3) ? 2 : 1);
-  node->out[0] = results[0];
-  node->out[3] = results[1];
+                  SN__ATTENTION_INPUTS, results, sn__import_wants(node, SCORES) ? 2 : 1);
+  node->out[RESULT] = results[0];
+  node->out[SCORES] = results[1];
+}
+
+/* Call it while the keys are still the new ones alone. */
+static void place_after_past(attention *a) {
+  a->params.place = SN__QUERIES_AT_NEW_KEYS;
+  a->in[SN__ATTENTION_NEW_KEYS] = a->in[SN__ATTENTION_K];
 }
 
 /* Puts the attention's keys and values after their pasts, which may be NULL, and has it read the results. */
@@ -54,7 +62,11 @@ static void add_to_past(sn__import *node, attention *a, sn_tensor *past_key, sn_
   if (layouts[SN__ATTENTION_K].parts) {
     const sn__present_params params = {.heads = 1, .kv_heads = layouts[SN__ATTENTION_K].parts};
     sn_tensor *in[SN__PRESENT_INPUTS] = {NULL, *k, *v, past_key, past_value};
-    sn__submit_many(node->scope, &sn__present_class, &params, sizeof params, in, SN__PRESENT_INPUTS, k, 2);
+    sn_tensor *present[2];
+    sn__submit_many(node->scope, &sn__present_class, &params, sizeof params, in, SN__PRESENT_INPUTS, present,
+                    2);
+    *k = present[0];
+    *v = present[1];
   } else if (past_key || past_value) {
     *k = sn_cache_append(node->scope, past_key, *k, SN__TOKENS);
     *v = sn_cache_append(node->scope, past_value, *v, SN__TOKENS);
@@ -62,14 +74,14 @@ static void add_to_past(sn__import *node, attention *a, sn_tensor *past_key, sn_
   layouts[SN__ATTENTION_K] = layouts[SN__ATTENTION_V] = sn__heads_first();
 }
 
-/* The same, if there is a past or the node wants outputs 1 and 2, which are the results. */
+/* The same, if there is a past or the node wants the present. */
 static void make_present(sn__import *node, attention *a, sn_tensor *past_key, sn_tensor *past_value) {
   if (!past_key != !past_value)
     sn__import_reject(node, SN_ERROR_ARGUMENT, "it needs both past_key and past_value, or neither");
-  if (!past_key && !sn__import_wants(node, 1) && !sn__import_wants(node, 2)) return;
+  if (!past_key && !sn__import_wants(node, PRESENT_KEY) && !sn__import_wants(node, PRESENT_VALUE)) return;
   add_to_past(node, a, past_key, past_value);
-  node->out[1] = a->in[SN__ATTENTION_K];
-  node->out[2] = a->in[SN__ATTENTION_V];
+  node->out[PRESENT_KEY] = a->in[SN__ATTENTION_K];
+  node->out[PRESENT_VALUE] = a->in[SN__ATTENTION_V];
 }
 
 /* The softmax is in f32 whatever softmax_precision says, which is at least as precise as the result. */
@@ -85,10 +97,8 @@ static void import_attention(sn__import *node) {
   a.params.zeroed = SN__ZERO_HIDDEN_ROWS;
   a.params.before = sn__attr_int(node, "left_window_size", -1);
   a.params.after = sn__attr_int(node, "is_causal", 0) ? 0 : sn__attr_int(node, "right_window_size", -1);
-  a.params.place = in[PAST_KEY]  ? SN__QUERIES_AT_NEW_KEYS
-                   : in[LENGTHS] ? SN__QUERIES_LAST
-                                 : SN__QUERIES_FIRST;
-  if (in[PAST_KEY]) a.in[SN__ATTENTION_NEW_KEYS] = in[K];
+  if (in[LENGTHS]) a.params.place = SN__QUERIES_LAST;
+  if (in[PAST_KEY]) place_after_past(&a);
   if (in[MASK] && sn__dtype_in(sn_tensor_dtype(in[MASK]), SN__INTEGERS))
     a.in[SN__ATTENTION_MASK] = sn_cast(node->scope, in[MASK], SN_F32);
   const int64_t mode = sn__attr_int(node, "qk_matmul_output_mode", 0);
@@ -99,8 +109,9 @@ static void import_attention(sn__import *node) {
   make_present(node, &a, in[PAST_KEY], in[PAST_VALUE]);
   attend(node, &a);
   const sn_dtype dtype = sn_tensor_dtype(in[Q]);
-  for (int i = 0; i <= 3 && sn_tensor_dtype(in[V]) != dtype; i += 3)
-    if (node->out[i]) node->out[i] = sn_cast(node->scope, node->out[i], dtype);
+  if (sn_tensor_dtype(in[V]) == dtype) return;
+  node->out[RESULT] = sn__as_type(node->scope, node->out[RESULT], dtype);
+  node->out[SCORES] = sn__as_type(node->scope, node->out[SCORES], dtype);
 }
 
 static sn__rotary_params read_rotation(sn__import *node) {
@@ -120,13 +131,6 @@ static void import_tensor_scatter(sn__import *node) {
   node->out[0] =
       sn_cache_write(node->scope, node->in[0], node->in[1], node->in[2], sn__attr_small(node, "axis", -2),
                      sn__attr_choice(node, "mode", "linear|circular") != 0);
-}
-
-static void import_gated_unit(sn__import *node) {
-  sn_unary_op code = (sn_unary_op)node->row->code;
-  if (sn__attr_choice(node, "approximate", "none|tanh")) code = SN_UNARY_GELU_TANH;
-  sn_tensor *gate = sn_unary(node->scope, code, node->in[0], sn__attr_float(node, "alpha", 1), 0);
-  node->out[0] = sn_mul(node->scope, gate, node->in[1]);
 }
 
 #define UPDATE_RULES "gated_delta|gated|delta|linear"
@@ -236,12 +240,16 @@ static void import_group_query_attention(sn__import *node) {
   const sn__present_params heads = {.heads = head_count(node, "num_heads"),
                                     .kv_heads = head_count(node, "kv_num_heads"),
                                     .interleaved = sn__attr_int(node, "rotary_interleaved", 0) != 0};
+  enum { KEYS, VALUES, QUERIES };
   sn_tensor *present[3];
   if (!make_group_present(node, &heads, present)) return;
-  attention a = {sn__plain_attention(sn__tokens_first(heads.heads)),
-                 {present[2], present[0], present[1],
-                  node->in[GROUP_BIAS], [SN__ATTENTION_LENGTHS] = node->in[SN__PRESENT_LAST_PLACES],
-                  [SN__ATTENTION_SINKS] = node->in[GROUP_SINKS]}};
+  attention a = {.params = sn__plain_attention(sn__tokens_first(heads.heads)),
+                 .in = {[SN__ATTENTION_Q] = present[QUERIES],
+                        [SN__ATTENTION_K] = present[KEYS],
+                        [SN__ATTENTION_V] = present[VALUES],
+                        [SN__ATTENTION_MASK] = node->in[GROUP_BIAS],
+                        [SN__ATTENTION_LENGTHS] = node->in[SN__PRESENT_LAST_PLACES],
+                        [SN__ATTENTION_SINKS] = node->in[GROUP_SINKS]}};
   if (!node->in[GROUP_SINKS] && sn__attr_int(node, "smooth_softmax", 0) == 1)
     a.in[SN__ATTENTION_SINKS] = sn_scalar(node->scope, SN_F32, 0);
   const int64_t window = sn__attr_int(node, "local_window_size", -1);
@@ -253,9 +261,9 @@ static void import_group_query_attention(sn__import *node) {
   a.params.after = sn__attr_int(node, "causal", 1) ? 0 : -1;
   a.params.place = SN__QUERIES_AFTER_PAST;
   a.params.zeroed = SN__ZERO_HIDDEN_ROWS;
-  node->out[1] = present[0];
-  node->out[2] = present[1];
-  node->out[0] = result_of(node, &a);
+  node->out[PRESENT_KEY] = present[KEYS];
+  node->out[PRESENT_VALUE] = present[VALUES];
+  node->out[RESULT] = result_of(node, &a);
 }
 
 /* What MultiHeadAttention and Attention share. Their key mask is lengths, or else integers whose 0 adds a
@@ -282,11 +290,6 @@ static attention begin_multi_head(sn__import *node, sn_tensor *key_mask, sn_tens
     sn__import_reject(node, SN_ERROR_UNSUPPORTED, "a key mask of rank %d is not supported", rank);
   }
   return a;
-}
-
-static void place_after_past(attention *a) {
-  a->params.place = SN__QUERIES_AT_NEW_KEYS;
-  a->in[SN__ATTENTION_NEW_KEYS] = a->in[SN__ATTENTION_K];
 }
 
 static sn_tensor *part_of(sn__import *node, sn_tensor *packed, int axis, int index) {
@@ -368,96 +371,6 @@ static void import_projected_attention(sn__import *node) {
   node->out[0] = result_of(node, &a);
 }
 
-/* The fused operators are spelt out, and the passes fuse them again in Sennet's own way. */
-
-static void import_biased_gelu(sn__import *node) {
-  sn_tensor *x = node->in[1] ? sn_add(node->scope, node->in[0], node->in[1]) : node->in[0];
-  node->out[0] = sn_unary(node->scope, (sn_unary_op)node->row->code, x, 0, 0);
-}
-
-static void import_quick_gelu(sn__import *node) {
-  node->out[0] = sn_unary(node->scope, SN_UNARY_SWISH, node->in[0], sn__attr_float(node, "alpha", 1.702F), 0);
-}
-
-#define ACTIVATIONS                                                                                         \
-  "Relu|Tanh|Sigmoid|Softplus|Softsign|HardSwish|LeakyRelu|ThresholdedRelu|Elu|Celu|Selu|HardSigmoid|Clip|" \
-  "ScaledTanh"
-
-/* The activation that the node names, with ONNX's default parameters. */
-static sn_activation named_activation(sn__import *node) {
-  static const sn_activation activations[] = {{SN_UNARY_RELU},
-                                              {SN_UNARY_TANH},
-                                              {SN_UNARY_SIGMOID},
-                                              {SN_UNARY_SOFTPLUS},
-                                              {SN_UNARY_SOFTSIGN},
-                                              {SN_UNARY_HARD_SWISH},
-                                              {SN_UNARY_LEAKY_RELU, 0.01F},
-                                              {SN_UNARY_THRESHOLDED_RELU, 1},
-                                              {SN_UNARY_ELU, 1},
-                                              {SN_UNARY_CELU, 1},
-                                              {SN_UNARY_SELU, 1.67326319F, 1.05070102F},
-                                              {SN_UNARY_HARD_SIGMOID, 0.2F, 0.5F},
-                                              {SN_UNARY_CLIP, -FLT_MAX, FLT_MAX},
-                                              {SN_UNARY_SCALED_TANH, 1, 1}};
-  if (!sn__attr_has(node, "activation")) return (sn_activation){0};
-  return activations[sn__attr_choice(node, "activation", ACTIVATIONS)];
-}
-
-static void activate(sn__import *node, sn_activation f) {
-  if (f.op) node->out[0] = sn_unary(node->scope, f.op, node->out[0], f.alpha, f.beta);
-}
-
-/* Imports the node as the standard operator whose attributes and first inputs it has. */
-static void import_as(sn__import *node, const sn__onnx_op *table, const char *name) {
-  while (strcmp(table->name, name) != 0) table++;
-  sn__import plain = *node;
-  plain.row = table;
-  table->import(&plain);
-}
-
-static void import_fused_conv(sn__import *node) {
-  sn_activation f = named_activation(node);
-  float parameters[] = {f.alpha, f.beta};
-  sn__attr_floats(node, "activation_params", parameters, 2);
-  import_as(node, sn__onnx_conv_ops, "Conv");
-  if (node->in[3]) node->out[0] = sn_add(node->scope, node->out[0], node->in[3]);
-  activate(node, (sn_activation){f.op, parameters[0], parameters[1]});
-}
-
-static void import_fused_gemm(sn__import *node) {
-  sn_activation f = named_activation(node);
-  f.alpha = sn__attr_float(node, "activation_alpha", f.alpha);
-  f.beta = sn__attr_float(node, f.op == SN_UNARY_SELU ? "activation_gamma" : "activation_beta", f.beta);
-  import_as(node, sn__onnx_linear_ops, "Gemm");
-  activate(node, f);
-}
-
-/* With the attribute, the rows of x are along its first axis, before the batch's. */
-static sn_tensor *batch_first(sn__import *node, sn_tensor *x, const char *attribute) {
-  const int rank = sn__rank_of(x);
-  if (!sn__attr_int(node, attribute, 0) || rank < 3) return x;
-  sn_axes perm = {rank};
-  for (int axis = 0; axis < rank - 2; axis++) perm.axes[axis] = axis + 1;
-  perm.axes[rank - 1] = rank - 1;
-  return sn_transpose(node->scope, x, perm);
-}
-
-static sn_tensor *product_operand(sn__import *node, int index) {
-  sn_tensor *x = batch_first(node, node->in[index], index ? "transBatchB" : "transBatchA");
-  const int rank = sn__rank_of(x);
-  if (!sn__attr_int(node, index ? "transB" : "transA", 0) || rank < 2) return x;
-  sn_axes perm = {rank};
-  for (int axis = 0; axis < rank; axis++) perm.axes[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
-  return sn_transpose(node->scope, x, perm);
-}
-
-static void import_fused_matmul(sn__import *node) {
-  const float alpha = sn__attr_float(node, "alpha", 1);
-  sn_tensor *a = product_operand(node, 0), *b = product_operand(node, 1);
-  node->out[0] = sn_matmul(node->scope, a, b, NULL);
-  if (alpha != 1) node->out[0] = sn_binary_scalar(node->scope, SN_BINARY_MUL, node->out[0], alpha);
-}
-
 #define ATTENTION_ATTRIBUTES \
   "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"
 #define LINEAR_ATTRIBUTES "chunk_size kv_num_heads q_num_heads scale update_rule=" UPDATE_RULES
@@ -470,35 +383,23 @@ const sn__onnx_op sn__onnx_transformer_ops[] = {
     {"Attention", 25, 3, 7, import_attention, ATTENTION_ATTRIBUTES " left_window_size right_window_size"},
     {"CausalConvWithState", 27, 2, 4, import_causal_conv, "activation=none|silu|swish"},
     {"CausalConvWithState", 29, 2, 4, import_causal_conv, "activation=none|silu|swish dilation"},
-    {"GeGLU", 29, 2, 2, import_gated_unit, "approximate=none|tanh", .code = SN_UNARY_GELU},
     {"GroupedMatMul", 29, 3, 4, import_grouped_matmul, "transB"},
     {"LinearAttention", 27, 3, 6, import_linear_attention, LINEAR_ATTRIBUTES},
     {"LinearAttention", 29, 3, 6, import_linear_attention, LINEAR_ATTRIBUTES " v_num_heads"},
     {"RotaryEmbedding", 23, 3, 4, import_rotary, "interleaved num_heads rotary_embedding_dim"},
-    {"SwiGLU", 28, 2, 2, import_gated_unit, "alpha", .code = SN_UNARY_SWISH},
     {"TensorScatter", 24, 2, 3, import_tensor_scatter, "axis mode=linear|circular"},
 
     {"Attention", 1, 2, 7, import_projected_attention,
      MULTI_HEAD_ATTRIBUTES " do_rotary past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim",
      RUNTIME},
-    {"BiasGelu", 1, 2, 2, import_biased_gelu, "", .code = SN_UNARY_GELU, RUNTIME},
     {"CausalConvWithState", 1, 2, 4, import_causal_conv, "activation=none|silu|swish dilation ndim", RUNTIME},
-    {"FastGelu", 1, 1, 2, import_biased_gelu, "", .code = SN_UNARY_GELU_TANH, RUNTIME},
-    {"FusedConv", 1, 2, 4, import_fused_conv,
-     SN__WINDOW_ATTRIBUTES " group activation_params activation=" ACTIVATIONS, RUNTIME},
-    {"FusedGemm", 1, 2, 3, import_fused_gemm,
-     "alpha beta transA transB activation_alpha activation_beta activation_gamma activation=" ACTIVATIONS,
-     RUNTIME},
-    {"FusedMatMul", 1, 2, 2, import_fused_matmul, "alpha transA transB transBatchA transBatchB", RUNTIME},
-    {"Gelu", 1, 1, 1, import_biased_gelu, "", .code = SN_UNARY_GELU, RUNTIME},
     {"GroupQueryAttention", 1, 1, 17, import_group_query_attention,
      "causal do_rotary kv_num_heads local_window_size num_heads qk_output rotary_interleaved scale "
-     "smooth_softmax "
-     "softcap sliding_window_cache k_quant_type=NONE v_quant_type=NONE kv_cache_bit_width qk_norm_epsilon",
+     "smooth_softmax softcap sliding_window_cache k_quant_type=NONE v_quant_type=NONE "
+     "kv_cache_bit_width qk_norm_epsilon",
      SN__BIT(SN__PRESENT_TOTAL), RUNTIME},
     {"LinearAttention", 1, 3, 6, import_linear_attention, LINEAR_ATTRIBUTES, RUNTIME},
     {"MultiHeadAttention", 1, 1, 10, import_multi_head_attention, MULTI_HEAD_ATTRIBUTES, RUNTIME},
-    {"QuickGelu", 1, 1, 1, import_quick_gelu, "alpha", RUNTIME},
     {"RotaryEmbedding", 1, 4, 4, import_runtime_rotary,
      "interleaved is_packed_batching num_heads rotary_embedding_dim scale", RUNTIME},
     {0},
