@@ -127,9 +127,5 @@ SN_API sn_tensor *sn_range(sn_scope *scope, sn_tensor *start, sn_tensor *end, sn
 /* The sizes of the axes of `x`, as a vector of i64. */
 SN_API sn_tensor *sn_shape_of(sn_scope *scope, sn_tensor *x);
 
-/* The grid with which sn_grid_sample applies affine maps. `size` is that of its result, [batch, channels,
- * height, width] or with a depth too. `theta` is floats, [batch, 2, 3] or [batch, 3, 4]. */
-SN_API sn_tensor *sn_affine_grid(sn_scope *scope, sn_tensor *theta, sn_shape size, bool align_corners);
-
 SN_END_DECLS
 #endif

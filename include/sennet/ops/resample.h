@@ -108,6 +108,10 @@ typedef struct sn_grid_sample_options {
 SN_API sn_tensor *sn_grid_sample(sn_scope *scope, sn_tensor *x, sn_tensor *grid,
                                  const sn_grid_sample_options *options);
 
+/* The grid with which sn_grid_sample applies affine maps. `size` is that of its result, [batch, channels,
+ * height, width] or with a depth too. `theta` is floats, [batch, 2, 3] or [batch, 3, 4]. */
+SN_API sn_tensor *sn_affine_grid(sn_scope *scope, sn_tensor *theta, sn_shape size, bool align_corners);
+
 typedef enum sn_frame_format {
   SN_FRAME_RGB = 0,
   SN_FRAME_BGR = 1,

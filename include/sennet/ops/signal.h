@@ -29,7 +29,7 @@ SN_API sn_tensor *sn_dft(sn_scope *scope, sn_tensor *x, int axis, const sn_dft_o
 
 typedef struct sn_stft_options {
   size_t size;
-  bool two_sided; /* all the bins, and not only 0 to frame_length / 2 */
+  bool two_sided; /* all the bins: as in ONNX, the default is one side here, and both for sn_dft */
 } sn_stft_options;
 
 /* The transform of each whole frame of `signal`, which is [batch, samples, components], or [batch, samples]
@@ -50,7 +50,8 @@ SN_API sn_tensor *sn_hamming_window(sn_scope *scope, sn_dtype dtype, int64_t len
 SN_API sn_tensor *sn_blackman_window(sn_scope *scope, sn_dtype dtype, int64_t length, bool periodic);
 
 /* The [dft_length / 2 + 1, bands] matrix that takes a one-sided spectrum to mel bands, as ONNX defines it:
- * triangles of height 1, evenly spaced in 2595 log10(1 + hertz / 700), with their corners on whole bins. */
+ * triangles of height 1, evenly spaced in 2595 log10(1 + hertz / 700), with their corners on whole bins.
+ * `high_hertz` has no default, and must be above `low_hertz`. */
 SN_API sn_tensor *sn_mel_weights(sn_scope *scope, sn_dtype dtype, int64_t bands, int64_t dft_length,
                                  int64_t sample_rate, double low_hertz, double high_hertz);
 

@@ -28,7 +28,7 @@ typedef struct sn_causal_attention_options {
 } sn_causal_attention_options;
 
 /* sn_attention, where the queries are those of the last tokens, and none sees a later key. A query that sees
- * no key gives zeros. */
+ * no key gives zeros, as the first ones do where there are more queries than keys. */
 SN_API sn_tensor *sn_causal_attention(sn_scope *scope, sn_tensor *q, sn_tensor *k, sn_tensor *v,
                                       const sn_causal_attention_options *options);
 
@@ -45,20 +45,20 @@ typedef struct sn_rotary_options {
 } sn_rotary_options;
 
 /* Turns n pairs of each head's features by their token's angles, and keeps any other features. `x` has rank
- * 4, and is f32, f16 or bf16. `cos` and `sin` are [positions, n], and `positions` is i32 or i64: [batch,
- * tokens], or a single one for the first token. If it is NULL, the tables are [batch, tokens, n] or [tokens,
- * n]. */
+ * 4, and is f32, f16 or bf16. `cos` and `sin` are [positions, n], with a column for each pair, and
+ * `positions` is i32 or i64: [batch, tokens], or a single one for the first token. If it is NULL, the tables
+ * are [batch, tokens, n] or [tokens, n]. */
 SN_API sn_tensor *sn_rotary_embedding(sn_scope *scope, sn_tensor *x, sn_tensor *cos, sn_tensor *sin,
                                       sn_tensor *positions, const sn_rotary_options *options);
 
 /* The concat of `past` and `tokens`, of any one type. Where `past` came from this op and has not been
  * appended to since, the result usually shares its storage, and only `tokens` is copied. `past` stays as it
- * was. */
+ * was. Start from a tensor whose `axis` has size 0. */
 SN_API sn_tensor *sn_cache_append(sn_scope *scope, sn_tensor *past, sn_tensor *tokens, int axis);
 
 /* A copy of `past` with `tokens` written over part of `axis`, which is not the batch's axis 0. `starts` is
- * i32 or i64, with a place for each batch, or NULL for 0. Tokens that pass the end wrap round, or fail the
- * job. */
+ * i32 or i64, with a place for each batch or one for all, or NULL for 0. Tokens that pass the end wrap round,
+ * or fail the job. */
 SN_API sn_tensor *sn_cache_write(sn_scope *scope, sn_tensor *past, sn_tensor *tokens, sn_tensor *starts,
                                  int axis, bool wraps);
 

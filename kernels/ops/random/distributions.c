@@ -1,5 +1,6 @@
 /* Independent draws from a distribution, a block at a time: in f64 for an f64 result, and otherwise in f32.
  */
+#include "kernels/dispatch/axes.h"
 #include "kernels/dispatch/broadcast.h"
 #include "kernels/dispatch/cast.h"
 #include "kernels/ops/random/source.h"
@@ -78,8 +79,7 @@ static bool plan(sn__op *op) {
   sn_dtype dtype = !p->dtype && has_tensors ? op->in[A].dtype : p->dtype;
   sn_shape shape = p->shape;
   if (has_tensors) {
-    if (shape.rank < 0 || shape.rank > SN_MAX_RANK)
-      return sn__reject(op, SN_ERROR_SHAPE, "the shape has rank %d", shape.rank);
+    if (!sn__check_sizes(op, "the shape", &shape, 0)) return false;
     if (!check_tensor(op, A, d->a, &shape) || (d->b && !check_tensor(op, B, d->b, &shape))) return false;
   } else if (!check_scalars(op, p, dtype)) {
     return false;

@@ -1,4 +1,5 @@
 sources += files(
+  'affine_grid.c',
   'filter.c',
   'frame.c',
   'grid_sample.c',

@@ -153,7 +153,7 @@ static bool expand_dft(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, sn
   if (!sn__op_expect_type(op, 0, "x", SN__FLOATS)) return false;
   if (x->rank < 2 || (x->dims[last] != 1 && x->dims[last] != 2))
     return sn__reject(op, SN_ERROR_SHAPE,
-                      "x is %s, but needs an axis of samples, and a last one of size 1 or 2",
+                      "x has the shape %s, but needs an axis of samples, and a last one of size 1 or 2",
                       sn__shape_text(x).text);
   if (!sn__op_axis(op, p->axis, x->rank, &axis)) return false;
   if (axis == last) return sn__reject(op, SN_ERROR_ARGUMENT, "the last axis holds components, not samples");
@@ -200,7 +200,8 @@ static bool check_stft(sn__op *op, int64_t *length) {
       !sn__op_expect_type(op, 1, "the window", x->given == SN_F64 ? SN__TYPE(SN_F64) : SN__SINGLES))
     return false;
   if (x->shape.rank != 2 && (x->shape.rank != 3 || (x->shape.dims[2] != 1 && x->shape.dims[2] != 2)))
-    return sn__reject(op, SN_ERROR_SHAPE, "the signal should be batch x samples x 1 or 2, and is %s",
+    return sn__reject(op, SN_ERROR_SHAPE,
+                      "the signal has the shape %s, and must be batch x samples, or batch x samples x 1 or 2",
                       sn__shape_text(&x->shape).text);
   *length = window->dtype ? window->count : x->shape.dims[1];
   if (p->frame_length) *length = p->frame_length;

@@ -93,7 +93,7 @@ static bool plan_mel(sn__op *op) {
     return sn__reject(op, SN_ERROR_ARGUMENT,
                       "the length is %" PRId64 " and the sample rate %" PRId64 ", but both must be positive",
                       p->dft_length, p->sample_rate);
-  if (!(p->low_hertz >= 0 && p->low_hertz <= p->high_hertz && isfinite(p->high_hertz)))
+  if (!(p->low_hertz >= 0 && p->low_hertz < p->high_hertz && isfinite(p->high_hertz)))
     return sn__reject(op, SN_ERROR_ARGUMENT, "%g to %g Hz is not a range of frequencies", p->low_hertz,
                       p->high_hertz);
   double *corners = sn__op_table(op, p->bands + 2, sizeof *corners);

@@ -104,12 +104,14 @@ static void place_scale(sn__attention *s, double scale) {
 }
 
 static bool plan(sn__op *op) {
+  const sn__attention_params *p = op->params;
   sn__attention *s = op->state;
+  if (p->place == SN__QUERIES_LAST && p->after == 0) op->name = "causal_attention";
   if (!read_operands(op, s) || !read_mask(op, s, 0) || !read_mask(op, s, 1) || !check_rules(op, s) ||
       !declare_results(op, s))
     return false;
   if (op->out[0].count == 0 && op->out[op->output_count - 1].count == 0) return true;
-  place_scale(s, ((const sn__attention_params *)op->params)->scale);
+  place_scale(s, p->scale);
   sn__attention_cut(op);
   return true;
 }
@@ -148,12 +150,12 @@ sn_tensor *sn_causal_attention(sn_scope *scope, sn_tensor *q, sn_tensor *k, sn_t
                                const sn_causal_attention_options *options) {
   sn_causal_attention_options o;
   sn__head_layout layout;
-  if (!sn__scope_options(scope, "attention", &o, sizeof o, options) ||
-      !sn__read_head_layout(scope, "attention", o.layout, &layout))
+  if (!sn__scope_options(scope, "causal_attention", &o, sizeof o, options) ||
+      !sn__read_head_layout(scope, "causal_attention", o.layout, &layout))
     return NULL;
   if (o.window < 0)
-    return sn__scope_reject(scope, SN_ERROR_ARGUMENT, "attention: a window cannot have %" PRId64 " keys",
-                            o.window);
+    return sn__scope_reject(scope, SN_ERROR_ARGUMENT,
+                            "causal_attention: a window cannot have %" PRId64 " keys", o.window);
   sn__attention_params params = sn__plain_attention(layout);
   params.scale = o.scale;
   params.softcap = o.softcap;

@@ -59,7 +59,7 @@ static bool find_length(unit *u) {
     u->length = sn__size_add(sn__integer_at(&op->in[SN__ATTENTION_LENGTHS], lengths, u->batch),
                              place == SN__QUERIES_AFTER_PAST);
   if (u->length < 0 || u->length > u->s->keys) {
-    sn__tile_fail(u->tile, SN_ERROR_ARGUMENT,
+    sn__tile_fail(u->tile, SN_ERROR_RANGE,
                   "batch %" PRId64 " has a length of %" PRId64 ", with %" PRId64 " keys", u->batch, u->length,
                   u->s->keys);
     return false;

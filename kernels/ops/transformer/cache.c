@@ -18,13 +18,13 @@ static bool read_parts(sn__op *op, int64_t given_axis, int *axis) {
   const sn__operand *past = &op->in[PAST], *new = &op->in[NEW];
   if (!sn__op_axis(op, given_axis, past->shape.rank, axis)) return false;
   if (new->dtype != past->dtype)
-    return sn__reject(op, SN_ERROR_TYPE, "input 1 is %s, but input 0 is %s", sn_dtype_name(new->dtype),
+    return sn__reject(op, SN_ERROR_TYPE, "tokens is %s, but past is %s", sn_dtype_name(new->dtype),
                       sn_dtype_name(past->dtype));
   sn_shape expected = past->shape;
   expected.dims[*axis] = new->shape.dims[*axis];
   if (!sn__shape_equal(&new->shape, &expected))
     return sn__reject(op, SN_ERROR_SHAPE,
-                      "input 1 is %s and input 0 is %s, but they may differ only along axis %d",
+                      "tokens is %s and past is %s, but they may differ only along axis %d",
                       sn__shape_text(&new->shape).text, sn__shape_text(&past->shape).text, *axis);
   cache *s = op->state;
   s->element = (int64_t)sn_dtype_size(past->dtype);
@@ -75,7 +75,7 @@ static void run_append(const sn__tile *tile) {
 }
 
 const sn__op_class sn__append_class = {
-    .name = "append", .state_size = sizeof(cache), .plan = plan_append, .run = run_append};
+    .name = "cache_append", .state_size = sizeof(cache), .plan = plan_append, .run = run_append};
 
 sn_tensor *sn_cache_append(sn_scope *scope, sn_tensor *past, sn_tensor *tokens, int axis) {
   return sn__submit(scope, &sn__append_class, &axis, sizeof axis, SN__INPUTS(past, tokens));
@@ -107,7 +107,7 @@ static int64_t find_start(const sn__tile *tile, int64_t batch) {
   if (((const sn__cache_write_params *)tile->op->params)->wraps)
     return (start % room + room) % room * s->token;
   if (start >= 0 && start <= room - count) return start * s->token;
-  sn__tile_fail(tile, SN_ERROR_ARGUMENT,
+  sn__tile_fail(tile, SN_ERROR_RANGE,
                 "%" PRId64 " tokens from %" PRId64 " on do not fit in a cache of %" PRId64, count, start,
                 room);
   return -1;

@@ -108,7 +108,7 @@ static void run(const sn__tile *tile) {
     for (int64_t place = 0, expert = unit / s->bands; place < choices->count; place++) {
       const int64_t choice = sn__integer_at(choices, tile->in[CHOICES], place);
       if (choice < 0 || choice >= s->count) {
-        sn__tile_fail(tile, SN_ERROR_ARGUMENT, "%" PRId64 " is not one of the %" PRId64 " experts", choice,
+        sn__tile_fail(tile, SN_ERROR_RANGE, "%" PRId64 " is not one of the %" PRId64 " experts", choice,
                       s->count);
         return;
       }

@@ -82,7 +82,7 @@ bool sn__expect_rotary_tables(sn__op *op, int cos, int64_t columns) {
 bool sn__has_position(const sn__tile *tile, int cos, int64_t position) {
   const int64_t rows = tile->op->in[cos].shape.dims[0];
   if (position >= 0 && position < rows) return true;
-  sn__tile_fail(tile, SN_ERROR_ARGUMENT,
-                "position %" PRId64 " is outside the %" PRId64 " rows of cos and sin", position, rows);
+  sn__tile_fail(tile, SN_ERROR_RANGE, "position %" PRId64 " is outside the %" PRId64 " rows of cos and sin",
+                position, rows);
   return false;
 }

@@ -181,7 +181,7 @@ static bool find_start(const sn__tile *tile, int64_t batch, int64_t *start) {
   const present *s = tile->op->state;
   *start = start_of(tile->op, tile->in, batch);
   if (*start <= s->past_tokens && *start + s->tokens <= s->all_tokens) return true;
-  sn__tile_fail(tile, SN_ERROR_ARGUMENT,
+  sn__tile_fail(tile, SN_ERROR_RANGE,
                 "batch %" PRId64 " has a length of %" PRId64 ", with %" PRId64 " past tokens, %" PRId64
                 " new ones and room for %" PRId64,
                 batch, sn__size_add(*start, s->tokens), s->past_tokens, s->tokens, s->all_tokens);

@@ -24,7 +24,9 @@ static bool check_positions(sn__op *op, rotary *s) {
     const bool has_one_head = cos->rank <= 3 || (cos->rank == 4 && cos->dims[1] == 1);
     if (has_one_head && covers_tokens(s, cos->rank > 2 ? cos->dims[0] : 1, cos->dims[cos->rank - 2]))
       return true;
-    return sn__reject(op, SN_ERROR_SHAPE, "cos is %s, for a batch of %" PRId64 " with %" PRId64 " tokens",
+    return sn__reject(op, SN_ERROR_SHAPE,
+                      "cos is %s, but without positions it needs a row for each token, of %" PRId64
+                      "x%" PRId64,
                       sn__shape_text(cos).text, batch, tokens);
   }
   if (!sn__op_expect_type(op, POSITIONS, "the list of positions", SN__INDICES)) return false;
@@ -35,7 +37,7 @@ static bool check_positions(sn__op *op, rotary *s) {
   if (s->counts_on || (positions->rank == 2 && covers_tokens(s, positions->dims[0], positions->dims[1])))
     return true;
   return sn__reject(op, SN_ERROR_SHAPE,
-                    "the positions are %s, for a batch of %" PRId64 " with %" PRId64 " tokens",
+                    "positions has the shape %s, and must be batch x tokens, which is %" PRId64 "x%" PRId64,
                     sn__shape_text(positions).text, batch, tokens);
 }
 
@@ -50,6 +52,11 @@ static bool plan(sn__op *op) {
   const int64_t features = s->x.dims[SN__FEATURES];
   int64_t turned = p->features ? p->features : features;
   if (turned == -1) turned = tabled;
+  if (p->features == -1 && turned > features)
+    return sn__reject(op, SN_ERROR_SHAPE,
+                      "cos has %" PRId64 " columns, one for each pair, but a head has only %" PRId64
+                      " features",
+                      tabled / 2, features);
   if (turned < 0 || turned > features || turned % 2)
     return sn__reject(op, SN_ERROR_SHAPE,
                       "it cannot rotate %" PRId64 " of a head's %" PRId64 " features in pairs", turned,

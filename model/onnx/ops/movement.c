@@ -193,11 +193,6 @@ static void import_range(sn__import *node) {
   node->out[0] = sn_range(node->scope, node->in[0], node->in[1], node->in[2]);
 }
 
-static void import_affine_grid(sn__import *node) {
-  bool align_corners = sn__attr_int(node, "align_corners", 0) != 0;
-  node->out[0] = sn_affine_grid(node->scope, node->in[0], input_shape(node, 1), align_corners);
-}
-
 /* A bool is always 0 or 1, so any other byte becomes 1. */
 static void import_bit_cast(sn__import *node) {
   if (!sn__attr_require(node, "to")) return;
@@ -235,7 +230,6 @@ static void import_gguf(sn__import *node) {
 }
 
 const sn__onnx_op sn__onnx_movement_ops[] = {
-    {"AffineGrid", 20, 2, 2, import_affine_grid, "align_corners", SN__BIT(1)},
     {"BitCast", 26, 1, 1, import_bit_cast, "to=type"},
     {"Concat", 4, 1, SN__ONNX_VARIADIC, import_concat, "axis"},
     {"ConstantOfShape", 9, 1, 1, import_constant_of_shape, "value", SN__BIT(0)},

@@ -101,6 +101,12 @@ static void import_grid_sample(sn__import *node) {
                                 .align_corners = sn__attr_int(node, "align_corners", 0) != 0));
 }
 
+static void import_affine_grid(sn__import *node) {
+  sn_shape size = {0};
+  size.rank = sn__input_ints(node, 1, size.dims, SN_MAX_RANK);
+  node->out[0] = sn_affine_grid(node->scope, node->in[0], size, sn__attr_int(node, "align_corners", 0) != 0);
+}
+
 #define UPSAMPLE "mode=nearest|linear|bilinear"
 #define RESIZE                                                                                       \
   "mode=nearest|linear|cubic coordinate_transformation_mode=" COORDINATES " nearest_mode=" ROUNDINGS \
@@ -110,6 +116,7 @@ static void import_grid_sample(sn__import *node) {
 #define GRID_SAMPLE "align_corners padding_mode=" PADDINGS " mode="
 
 const sn__onnx_op sn__onnx_resample_ops[] = {
+    {"AffineGrid", 20, 2, 2, import_affine_grid, "align_corners", SN__BIT(1)},
     {"GridSample", 16, 2, 2, import_grid_sample, GRID_SAMPLE GRID_MODES_16},
     {"GridSample", 20, 2, 2, import_grid_sample, GRID_SAMPLE GRID_MODES_20},
     {"Resize", 10, 2, 2, import_upsample, UPSAMPLE, SN__BIT(1)},

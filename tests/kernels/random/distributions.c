@@ -189,5 +189,5 @@ TEST(bad_draws_are_refused) {
                SN_ERROR_SHAPE, "broadcast");
   expect_error(
       sn_random_with(test_scope(), &rng, SN_RANDOM_BERNOULLI, SN_F32, (sn_shape){.rank = 9}, put(pair), NULL),
-      SN_ERROR_SHAPE, "rank 9");
+      SN_ERROR_LIMIT, "rank 9");
 }

@@ -85,3 +85,31 @@ static sn_tensor *sample_large(void) {
 TEST(grid_sample_gives_the_same_bits_on_any_threads) {
   expect_same_bits_on_any_threads(sample_large);
 }
+
+TEST(affine_grid_maps_the_centres_or_the_corners_of_pixels) {
+  for (int round = 0; round < 12; round++) {
+    int axes = 2 + round % 2;
+    bool align_corners = round & 2;
+    sn_shape size = random_shape(axes + 2, axes + 2, 2, 4), shape = {axes + 2, {size.dims[0]}};
+    if (round < 4) size.dims[axes + 1] = 300;
+    for (int i = 1; i <= axes; i++) shape.dims[i] = size.dims[i + 1];
+    shape.dims[axes + 1] = axes;
+    array theta = array_random(round % 3 ? SN_F32 : SN_F64, SN_SHAPE(size.dims[0], axes, axes + 1), -1, 1);
+    array want = array_zeros(theta.dtype, shape);
+    for (int64_t i = 0; i < want.count; i++) {
+      int64_t at[SN_MAX_RANK];
+      array_coordinates(&shape, i, at);
+      const double *map = theta.data + (at[0] * axes + at[axes + 1]) * (axes + 1);
+      want.data[i] = map[axes];
+      for (int k = 0; k < axes; k++) {
+        double place = (double)at[axes - k], length = (double)shape.dims[axes - k];
+        want.data[i] +=
+            map[k] * (align_corners ? 2 * place / (length - 1) - 1 : (2 * place + 1) / length - 1);
+      }
+    }
+    expect_close(sn_affine_grid(test_scope(), put(theta), size, align_corners), want, 2e-7, 1e-12);
+  }
+  expect_error(
+      sn_affine_grid(test_scope(), put(array_zeros(SN_F32, SN_SHAPE(1, 2, 3))), SN_SHAPE(2, 1, 4, 4), false),
+      SN_ERROR_SHAPE, "2x2x3");
+}

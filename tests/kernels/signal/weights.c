@@ -18,5 +18,6 @@ TEST(mel_weights_are_triangles_between_whole_bins) {
   expect_equal(sn_mel_weights(test_scope(), SN_F32, 2, 16, 8000, 0, 4000),
                ARRAY(SN_F32, SN_SHAPE(9, 2), 1, 0, 0.5, 0.5, 0, 1, 0, 0.5, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0));
   expect_error(sn_mel_weights(test_scope(), SN_F32, 2, 16, 8000, 500, 100), SN_ERROR_ARGUMENT, "Hz");
+  expect_error(sn_mel_weights(test_scope(), SN_F32, 2, 16, 8000, 0, 0), SN_ERROR_ARGUMENT, "0 to 0 Hz");
   expect_error(sn_mel_weights(test_scope(), SN_F32, 2, 16, 0, 0, 100), SN_ERROR_ARGUMENT, "sample rate");
 }

@@ -269,10 +269,9 @@ static sn_tensor *attend_causally(const sn_causal_attention_options *options) {
 #define CAUSALLY(...) attend_causally(SN_OPTIONS(sn_causal_attention_options, __VA_ARGS__))
 
 TEST(causal_attention_names_what_does_not_fit) {
-  expect_error(CAUSALLY(.lengths = put(ARRAY(SN_I32, SN_SHAPE(2), 3, 4))), SN_ERROR_ARGUMENT,
-               "batch 1 has a length of 4, with 3 keys");
-  expect_error(CAUSALLY(.lengths = put(ARRAY(SN_I64, SN_SHAPE(2), -1, 3))), SN_ERROR_ARGUMENT,
-               "a length of -1");
+  expect_error(CAUSALLY(.lengths = put(ARRAY(SN_I32, SN_SHAPE(2), 3, 4))), SN_ERROR_RANGE,
+               "causal_attention: batch 1 has a length of 4, with 3 keys");
+  expect_error(CAUSALLY(.lengths = put(ARRAY(SN_I64, SN_SHAPE(2), -1, 3))), SN_ERROR_RANGE, "a length of -1");
   expect_error(CAUSALLY(.lengths = put(array_zeros(SN_I32, SN_SHAPE(4)))), SN_ERROR_SHAPE,
                "4 values, for a batch of 2");
   expect_error(CAUSALLY(.sinks = put(uniform(SN_SHAPE(3)))), SN_ERROR_SHAPE, "3 sinks for 4 heads");

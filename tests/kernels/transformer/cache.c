@@ -63,12 +63,12 @@ static sn_tensor *write_at(sn_shape tokens, double start, int axis) {
 }
 
 TEST(caches_name_what_does_not_fit) {
-  expect_error(write_at(SN_SHAPE(1, 2, 2), 3, 1), SN_ERROR_ARGUMENT,
+  expect_error(write_at(SN_SHAPE(1, 2, 2), 3, 1), SN_ERROR_RANGE,
                "2 tokens from 3 on do not fit in a cache of 4");
-  expect_error(write_at(SN_SHAPE(1, 2, 2), -1, 1), SN_ERROR_ARGUMENT, "from -1 on");
+  expect_error(write_at(SN_SHAPE(1, 2, 2), -1, 1), SN_ERROR_RANGE, "from -1 on");
   expect_error(write_at(SN_SHAPE(1, 5, 2), 0, 1), SN_ERROR_SHAPE, "5 tokens do not fit");
   expect_error(write_at(SN_SHAPE(1, 4, 2), 0, 0), SN_ERROR_ARGUMENT, "axis 0 is the batch");
   expect_error(write_at(SN_SHAPE(1, 2, 3), 0, 1), SN_ERROR_SHAPE, "may differ only along axis 1");
   expect_error(sn_cache_append(test_scope(), put(uniform(SN_SHAPE(2))), put(numbers(SN_F16, SN_SHAPE(2))), 0),
-               SN_ERROR_TYPE, "input 1 is f16, but input 0 is f32");
+               SN_ERROR_TYPE, "cache_append: tokens is f16, but past is f32");
 }

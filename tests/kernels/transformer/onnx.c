@@ -185,7 +185,7 @@ TEST_EACH_ISA(each_row_meets_the_experts_that_it_chose) {
   }
   expect_error(grouped_product(uniform(SN_SHAPE(1, 2)), uniform(SN_SHAPE(3, 2, 2)),
                                ARRAY(SN_I64, SN_SHAPE(1, 1), 3), uniform(SN_SHAPE(3, 2)), false),
-               SN_ERROR_ARGUMENT, "3 is not one of the 3 experts");
+               SN_ERROR_RANGE, "3 is not one of the 3 experts");
 }
 
 TEST(gated_units_multiply_by_an_activation) {

@@ -96,10 +96,9 @@ static sn_tensor *step_with(double last, int64_t total, const char *inputs) {
 }
 
 TEST(group_query_attention_checks_its_lengths) {
-  expect_error(step_with(6, 7, "q,k,v," GROUP_INPUTS), SN_ERROR_ARGUMENT,
-               "a length of 7, with 4 past tokens");
-  expect_error(step_with(5, 5, "q,k,v," GROUP_INPUTS), SN_ERROR_ARGUMENT, "room for 5");
-  expect_error(step_with(-5, 6, "q,k,v," GROUP_INPUTS), SN_ERROR_ARGUMENT, "a length of -4");
+  expect_error(step_with(6, 7, "q,k,v," GROUP_INPUTS), SN_ERROR_RANGE, "a length of 7, with 4 past tokens");
+  expect_error(step_with(5, 5, "q,k,v," GROUP_INPUTS), SN_ERROR_RANGE, "room for 5");
+  expect_error(step_with(-5, 6, "q,k,v," GROUP_INPUTS), SN_ERROR_RANGE, "a length of -4");
   expect_error(step_with(5, 1, "q,k,v," GROUP_INPUTS), SN_ERROR_SHAPE, "the total length is 1");
   expect_error(step_with(5, 6, "q,k,," GROUP_INPUTS), SN_ERROR_SHAPE, "v must have 3 axes");
   expect_error(step_with(5, 6, "q,k,v,past_k,past_v,last,total"), SN_ERROR_FORMAT, "needs cos_cache");

@@ -35,13 +35,13 @@ static sn_tensor *rotate(sn_shape cos, sn_shape sin, array positions) {
 
 TEST(the_rotary_embedding_names_what_does_not_fit) {
   const sn_shape table = SN_SHAPE(9, 4);
-  expect_error(rotate(table, table, positions_from(7, 3)), SN_ERROR_ARGUMENT,
+  expect_error(rotate(table, table, positions_from(7, 3)), SN_ERROR_RANGE,
                "position 9 is outside the 9 rows");
-  expect_error(rotate(table, table, positions_from(-1, 3)), SN_ERROR_ARGUMENT, "position -1");
-  expect_error(rotate(table, table, positions_from(0, 2)), SN_ERROR_SHAPE, "the positions are 1x2");
-  expect_error(rotate(table, table, NO_ARRAY), SN_ERROR_SHAPE, "cos is 9x4, for a batch of 2 with 3 tokens");
+  expect_error(rotate(table, table, positions_from(-1, 3)), SN_ERROR_RANGE, "position -1");
+  expect_error(rotate(table, table, positions_from(0, 2)), SN_ERROR_SHAPE, "positions has the shape 1x2");
+  expect_error(rotate(table, table, NO_ARRAY), SN_ERROR_SHAPE, "a row for each token, of 2x3");
   expect_error(rotate(table, SN_SHAPE(8, 4), positions_from(0, 3)), SN_ERROR_SHAPE,
                "cos is 9x4 but sin is 8x4");
   expect_error(rotate(SN_SHAPE(9, 5), SN_SHAPE(9, 5), positions_from(0, 3)), SN_ERROR_SHAPE,
-               "rotate 10 of a head's 8");
+               "5 columns, one for each pair, but a head has only 8");
 }

@@ -2,7 +2,7 @@
  * each coordinate rises by a constant step. */
 #include "kernels/dispatch/axes.h"
 #include "kernels/dispatch/cast.h"
-#include "kernels/ops/movement/movement.h"
+#include "kernels/ops/resample/resample.h"
 
 enum { PIECE = 256, MOST_AXES = 3 };
 
