@@ -64,6 +64,7 @@ subdir('scheduler')
 subdir('memory')
 subdir('kernels')
 subdir('model')
+subdir('runtime')
 
 # Instrumenting an unrolled kernel takes minutes, and so does tracking its variables. The fuzzers also gain nothing
 # from coverage in hot loops.

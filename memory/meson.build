@@ -8,4 +8,3 @@ sources += files(
   'slabs.c',
   'tensor.c',
 )
-sources += files('../runtime/instruction_sets.c', '../runtime/runtime.c', '../runtime/trace.c')

@@ -1,0 +1,1 @@
+sources += files('instruction_sets.c', 'runtime.c', 'trace.c')
