@@ -170,26 +170,61 @@ static void load_taps(float *taps, const uint8_t *w, int64_t w_stride, int64_t c
   }
 }
 
-INLINE void load_vectors(float *to, const sn__line *line, int64_t channel, int vectors, int64_t count) {
+static void pad_line(float *to, const sn__line *line) {
   const sn__line l = *line;
-  const decoder d = decoder_for(l.quantiser);
+  if (l.begin == 0 && l.end == l.places) return;
+  for (int64_t channel = 0; channel < l.channels; channel += LANES, to += l.places * LANES) {
+    for (int64_t place = 0; place < l.begin; place++) vf_store(to + place * LANES, vf_zero());
+    for (int64_t place = l.end; place < l.places; place++) vf_store(to + place * LANES, vf_zero());
+  }
+}
+
+INLINE void load_vectors(float *to, const sn__line *line, const sn__coded_pixels *from, int64_t channel,
+                         int vectors, int64_t count) {
+  const sn__line l = *line;
+  const sn__coded_pixels f = *from;
+  const decoder d = decoder_for(f.quantiser);
   const int64_t apart = l.places * LANES;
   to += channel * l.places;
-  for (int64_t place = 0; place < l.begin; place++)
-    UNROLL for (int i = 0; i < vectors; i++) vf_store(to + i * apart + place * LANES, vf_zero());
   for (int64_t place = l.begin; place < l.end; place++) {
-    const uint8_t *pixel = l.x + (place - l.begin) * l.x_stride + channel;
-    if (channel == 0) prefetch_past(pixel, l.ahead);
+    const uint8_t *pixel = f.x + (place - l.begin) * f.stride + channel;
+    if (channel == 0) prefetch_past(pixel, f.ahead);
     UNROLL for (int i = 0; i < vectors; i++)
         vf_store(to + i * apart + place * LANES,
                  decode(&d, vi_load_bytes_up_to(pixel + i * LANES, count - i * LANES)));
   }
-  for (int64_t place = l.end; place < l.places; place++)
-    UNROLL for (int i = 0; i < vectors; i++) vf_store(to + i * apart + place * LANES, vf_zero());
 }
 
-static void load_line(float *to, const sn__line *line) {
-  EACH_QUAD(line->channels, load_vectors, to, line);
+static void load_line(float *to, const sn__line *line, const sn__coded_pixels *from) {
+  pad_line(to, line);
+  EACH_QUAD(line->channels, load_vectors, to, line, from);
+}
+
+INLINE void round_vectors(float *to, const sn__line *line, const sn__summed_pixels *from, int64_t channel,
+                          int vectors) {
+  const sn__line l = *line;
+  const vf low = vf_splat(from->bounds.low), high = vf_splat(from->bounds.high);
+  const vf less = vf_splat(ROUNDER - from->offset);
+  const int32_t *sums = from->sums + channel;
+  vf scale[4], shift[4];
+  UNROLL for (int i = 0; i < vectors; i++) {
+    scale[i] = vf_load(from->terms->scale + channel + i * LANES);
+    shift[i] = vf_load(from->terms->shift + channel + i * LANES);
+  }
+  to += channel * l.places;
+  for (int64_t place = l.begin; place < l.end; place++, sums += SN__SUMS_STRIDE) {
+    UNROLL for (int i = 0; i < vectors; i++) {
+      const vf steps = vf_fma(vf_from_ints(vi_load(sums + i * LANES)), scale[i], shift[i]);
+      vf_store(to + (i * l.places + place) * LANES, vf_min(vf_max(steps, low), high) + ROUNDER - less);
+    }
+  }
+}
+
+static void round_line(float *to, const sn__line *line, const sn__summed_pixels *from) {
+  int64_t channel = 0;
+  pad_line(to, line);
+  for (; channel + QUAD <= line->channels; channel += QUAD) round_vectors(to, line, from, channel, 4);
+  for (; channel < line->channels; channel += LANES) round_vectors(to, line, from, channel, 1);
 }
 
 /* For a known width and stride, and no dilation: each place is loaded once, for all the taps that meet it. */
@@ -268,4 +303,5 @@ SN__DEFINE_KERNELS(sn__int8_conv_kernels) = {.lanes = LANES,
                                              .subtract_zeros = subtract_zeros,
                                              .load_taps = load_taps,
                                              .load_line = load_line,
+                                             .round_line = round_line,
                                              .depthwise = depthwise};

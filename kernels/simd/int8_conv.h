@@ -67,11 +67,24 @@ enum { SN__DEPTHWISE_GROUP = 8 };
 typedef struct sn__line {
   int64_t channels, places;
   int64_t begin, end; /* the places that are inside the image; the others hold zeros */
-  const uint8_t *x;   /* the pixel at `begin` */
-  int64_t x_stride;
+} sn__line;
+
+/* What those places are made from: codes in an image, or a tile's rows that are yet to become codes. */
+typedef struct sn__coded_pixels {
+  const uint8_t *x;
+  int64_t stride;
   int ahead; /* bytes from a pixel to one that a later line will read */
   sn__quantiser quantiser;
-} sn__line;
+} sn__coded_pixels;
+
+/* round(clamp(sum * scale + shift, bounds)) + offset, where NaN gives the low bound. */
+typedef struct sn__summed_pixels {
+  const int32_t *sums;
+  const sn__filter_terms *terms;
+  sn__steps bounds;
+  float
+      offset; /* a whole number: the zero point that they are written with, less the one they are read with */
+} sn__summed_pixels;
 
 /* One row of a depthwise convolution's sums. Line i meets the `width` taps from `first_tap + i * width` on.
  */
@@ -108,7 +121,8 @@ typedef struct sn__int8_conv_kernels {
   /* Writes a row of SN__SUMS_COLUMNS floats for each tap: the weights, less their zero points. */
   void (*load_taps)(float *taps, const uint8_t *w, int64_t w_stride, int64_t count,
                     const sn__filters *filters, const sn__filter_terms *terms);
-  void (*load_line)(float *to, const sn__line *line);
+  void (*load_line)(float *to, const sn__line *line, const sn__coded_pixels *from);
+  void (*round_line)(float *to, const sn__line *line, const sn__summed_pixels *from);
   void (*depthwise)(int32_t *tile, const sn__depthwise_row *row);
 } sn__int8_conv_kernels;
 

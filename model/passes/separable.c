@@ -1,7 +1,7 @@
 /* Joins a depthwise convolution to the 1x1 convolutions before and after it, once they are channels-last and
  * have their epilogues. The results keep their bits, so the choice may depend on the number of threads. */
 #include "kernels/ops/conv/separable.h"
-#include "model/passes/match.h"
+#include "model/passes/int8/rewrites.h"
 
 enum {
   ROWS_PER_THREAD = 4,  /* the joined op splits by rows alone */
@@ -72,6 +72,8 @@ static bool join_projection(joined *j, const sn__node *before, const sn__node *n
 }
 
 void sn__pass_separable(sn__graph *graph, sn__node *node) {
+  if (node->op->cls == &sn__int8_conv_class)
+    sn__graph_replace(graph, node->out[0], sn__join_expansion(graph, node));
   if (!sn__is_plain_conv(node)) return;
   const sn__node *before = sn__sole_producer(graph, node->in[SN__CONV_X], NULL);
   if (!before || !splits_by_rows(before->op, node->op)) return;

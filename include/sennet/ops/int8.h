@@ -19,12 +19,12 @@ typedef struct sn_quantised_conv_options {
   int64_t groups;
   /* Each scale is f32, and each zero point has the type of its codes. They have one element, except that
    * those of `w` may have one for each filter. NULL stands for a scale of 1, or a zero point of 0. */
-  sn_tensor *x_scale, *x_zero;
-  sn_tensor *w_scale, *w_zero;
-  sn_tensor *y_scale, *y_zero;
+  sn_tensor *x_scale, *x_zero_point;
+  sn_tensor *w_scale, *w_zero_point;
+  sn_tensor *y_scale, *y_zero_point;
   /* The result's type: SN_I32 for the sums themselves, SN_F32 for their values, or SN_U8 or SN_I8 for the
-   * codes of those. By default it is the type of `y_zero`; or u8 with a `y_scale`; or f32 with another scale;
-   * or else i32. */
+   * codes of those. By default it is the type of `y_zero_point`; or u8 with a `y_scale`; or f32 with another
+   * scale; or else i32. */
   sn_dtype dtype;
   /* Applied to the values, before they become codes. */
   sn_activation activation;

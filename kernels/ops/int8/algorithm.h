@@ -11,10 +11,15 @@
 /* The most pixels in a tile of sums. */
 enum { SN__SUMS_ROWS = 5 * SN__IGEMM_ROW_STEP };
 
+typedef struct sn__int8_conv sn__int8_conv;
+
 /* What stays the same for the tiles of one unit after another. */
 typedef struct sn__int8_epilogue {
   sn__filter_terms terms;
   const sn__tile *tile;
+  const sn__int8_conv *conv;
+  const sn__operand *operands; /* the convolution's own, and their elements */
+  const void *const *in;
   const sn__int8_conv_kernels *kernels;
   int32_t *sums; /* a tile for the algorithm to use */
   void *scratch; /* the algorithm's own part, which is aligned */
@@ -25,10 +30,13 @@ typedef struct sn__int8_epilogue {
   bool activates; /* in a pass of its own, over the values that `task` leaves in the tile */
 } sn__int8_epilogue;
 
-typedef struct sn__int8_conv sn__int8_conv;
-
 /* A planned convolution whose result is not empty. */
 struct sn__int8_conv {
+  /* The class sets these three. An op may have two convolutions, and then the second's x is no input. */
+  const sn__int8_conv_params *params;
+  int first_input;
+  sn_dtype x_type;
+
   sn__geometry geometry;
   int64_t groups, group_in, group_out; /* the last two count one group's channels */
   int64_t out_channels;
@@ -42,15 +50,21 @@ struct sn__int8_conv {
   const void *plan;
 };
 
-/* Declares the result and fills in all of `conv` that no algorithm chooses, or rejects the op. */
-bool sn__int8_conv_check(sn__op *op, sn__int8_conv *conv);
+/* Fills in all of `conv` that no algorithm chooses, for an x of that shape, or rejects the op. */
+bool sn__int8_conv_check(sn__op *op, sn__int8_conv *conv, const sn_shape *x);
+
+static inline sn_shape sn__int8_result_shape(const sn__int8_conv *conv) {
+  return sn__geometry_output(&conv->geometry, conv->out_channels, conv->params->output_layout);
+}
+
+static inline sn_dtype sn__int8_result_type(const sn__int8_conv *conv) {
+  return conv->params->table.dtype ? conv->params->table.dtype : conv->dtype;
+}
 
 /* The algorithms. Each returns false after it has rejected the op. The direct one serves every case. */
 bool sn__int8_plan_direct(sn__op *op, sn__int8_conv *conv);
 bool sn__int8_plan_depthwise(sn__op *op, sn__int8_conv *conv);
 bool sn__int8_plan_winograd(sn__op *op, sn__int8_conv *conv, int side);
-
-bool sn__int8_suits_depthwise(const sn__int8_conv *conv);
 
 /* The side of the squares with which Winograd's algorithm pays best, or 0 if it does not. */
 int sn__int8_winograd_side(const sn__op *op, const sn__int8_conv *conv);
@@ -58,7 +72,8 @@ int sn__int8_winograd_side(const sn__op *op, const sn__int8_conv *conv);
 /* The scratch that comes before the algorithm's. */
 int64_t sn__int8_epilogue_bytes(const sn__int8_conv *conv);
 
-void sn__int8_epilogue_begin(sn__int8_epilogue *epilogue, const sn__tile *tile);
+void sn__int8_epilogue_begin(sn__int8_epilogue *epilogue, const sn__tile *tile, const sn__int8_conv *conv,
+                             void *scratch);
 
 /* Says which filters the next tiles are for, and works out their `terms`. */
 void sn__int8_epilogue_select(sn__int8_epilogue *epilogue, sn__span channels);

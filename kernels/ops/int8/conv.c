@@ -1,7 +1,6 @@
 /* The integer convolution's class, which picks an algorithm, and its public function. */
-#include "kernels/ops/int8/algorithm.h"
+#include "kernels/ops/int8/depthwise.h"
 #include "kernels/ops/movement/movement.h"
-#include "kernels/simd/activation.h"
 
 static bool read_channels_last(sn__op *op, sn__int8_conv *conv) {
   const sn__int8_conv_params *p = op->params;
@@ -13,13 +12,6 @@ static bool read_channels_last(sn__op *op, sn__int8_conv *conv) {
   return sn__op_pack(op, SN__INT8_X, &sn__transpose_class, &perm, sizeof perm);
 }
 
-static double epilogue_cycles(const sn__op *op, const sn__int8_conv *conv) {
-  const sn__int8_conv_params *p = op->params;
-  const int extras = (op->in[SN__INT8_RESIDUAL].dtype != 0) + (p->table.dtype != 0) + (conv->plane != 0);
-  return 0.3 * (1 + extras) +
-         (p->activation.op == SN_UNARY_IDENTITY ? 0 : sn__activation_cycles(p->activation));
-}
-
 static bool plan_algorithm(sn__op *op, sn__int8_conv *conv) {
   if (sn__int8_suits_depthwise(conv)) return sn__int8_plan_depthwise(op, conv);
   const int side = sn__int8_winograd_side(op, conv);
@@ -28,13 +20,14 @@ static bool plan_algorithm(sn__op *op, sn__int8_conv *conv) {
 
 static bool plan(sn__op *op) {
   sn__int8_conv *conv = op->state;
-  if (!sn__int8_conv_check(op, conv)) return false;
+  conv->params = op->params;
+  conv->x_type = op->in[SN__INT8_X].dtype;
+  if (!sn__int8_conv_check(op, conv, &op->in[SN__INT8_X].shape) ||
+      !sn__op_output(op, 0, sn__int8_result_type(conv), sn__int8_result_shape(conv)))
+    return false;
   if (!op->out[0].count) return true;
-  op->takes_pitch = ((const sn__int8_conv_params *)op->params)->output_layout == SN_NHWC;
+  op->takes_pitch = conv->params->output_layout == SN_NHWC;
   op->in[SN__INT8_RESIDUAL].takes_pitch = true;
-  op->flops =
-      2 * (double)op->in[SN__INT8_W].count * (double)(conv->geometry.batch * conv->geometry.out_pixels);
-  conv->epilogue_cycles = epilogue_cycles(op, conv);
   if (!read_channels_last(op, conv) || !plan_algorithm(op, conv)) return false;
   op->scratch_bytes = sn__size_add(op->scratch_bytes, sn__int8_epilogue_bytes(conv));
   return true;
@@ -43,7 +36,7 @@ static bool plan(sn__op *op) {
 static void run(const sn__tile *tile) {
   const sn__int8_conv *conv = tile->op->state;
   sn__int8_epilogue epilogue;
-  sn__int8_epilogue_begin(&epilogue, tile);
+  sn__int8_epilogue_begin(&epilogue, tile, conv, tile->scratch);
   conv->run(conv, &epilogue);
 }
 
@@ -64,7 +57,7 @@ sn_tensor *sn_quantised_conv(sn_scope *scope, sn_tensor *x, sn_tensor *w, sn_ten
                                  .dtype = o.dtype,
                                  .activation = o.activation};
   if (window) params.window = *window;
-  return sn__submit(
-      scope, &sn__int8_conv_class, &params, sizeof params,
-      SN__INPUTS(x, o.x_scale, o.x_zero, w, o.w_scale, o.w_zero, o.y_scale, o.y_zero, bias, NULL));
+  return sn__submit(scope, &sn__int8_conv_class, &params, sizeof params,
+                    SN__INPUTS(x, o.x_scale, o.x_zero_point, w, o.w_scale, o.w_zero_point, o.y_scale,
+                               o.y_zero_point, bias, NULL));
 }

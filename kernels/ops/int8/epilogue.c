@@ -14,32 +14,38 @@ int64_t sn__int8_epilogue_bytes(const sn__int8_conv *conv) {
   return conv->plane ? 2 * TILE_BYTES : TILE_BYTES;
 }
 
-static float scale_of(const sn__tile *tile, int index) {
-  return tile->in[index] ? *(const float *)tile->in[index] : 1;
+static float scale_of(const sn__int8_epilogue *e, int index) {
+  return e->in[index] ? *(const float *)e->in[index] : 1;
 }
 
-static int32_t zero_of(const sn__tile *tile, int index) {
-  return tile->in[index] ? sn__code_at(tile->in[index], tile->op->in[index].dtype, 0) : 0;
+static int32_t zero_of(const sn__int8_epilogue *e, int index) {
+  return e->in[index] ? sn__code_at(e->in[index], e->operands[index].dtype, 0) : 0;
 }
 
-static sn__filters filters_of(const sn__tile *tile) {
-  const sn__operand *in = tile->op->in;
+static sn__filters filters_of(const sn__int8_epilogue *e) {
+  const sn__operand *in = e->operands;
   const bool has_scales = in[SN__INT8_W_SCALE].count > 1;
-  return (sn__filters){.scale = scale_of(tile, SN__INT8_X_SCALE) *
-                                (has_scales ? 1 : scale_of(tile, SN__INT8_W_SCALE)),
-                       .zero = zero_of(tile, SN__INT8_W_ZERO),
+  return (sn__filters){.scale =
+                           scale_of(e, SN__INT8_X_SCALE) * (has_scales ? 1 : scale_of(e, SN__INT8_W_SCALE)),
+                       .zero = zero_of(e, SN__INT8_W_ZERO),
                        .dtype = in[SN__INT8_W].dtype};
 }
 
 /* The first kernel counts in steps of the result's scale where it can, so that one product does all the
  * scaling. That takes an activation that is a clamp, and for a true clamp a scale that keeps the order. */
-void sn__int8_epilogue_begin(sn__int8_epilogue *e, const sn__tile *tile) {
-  const sn__op *op = tile->op;
-  const sn__int8_conv_params *p = op->params;
-  const sn__int8_conv *conv = op->state;
-  const sn__quantiser y = {.dtype = conv->dtype,
-                           .zero = zero_of(tile, SN__INT8_Y_ZERO),
-                           .scale = scale_of(tile, SN__INT8_Y_SCALE)};
+void sn__int8_epilogue_begin(sn__int8_epilogue *e, const sn__tile *tile, const sn__int8_conv *conv,
+                             void *scratch) {
+  const sn__int8_conv_params *p = conv->params;
+  e->tile = tile;
+  e->conv = conv;
+  e->operands = tile->op->in + conv->first_input;
+  e->in = tile->in + conv->first_input;
+  e->kernels = sn__int8_conv_kernels_for(tile->op->isa);
+  e->sums = scratch;
+  e->scratch = (char *)scratch + sn__int8_epilogue_bytes(conv);
+
+  const sn__quantiser y = {
+      .dtype = conv->dtype, .zero = zero_of(e, SN__INT8_Y_ZERO), .scale = scale_of(e, SN__INT8_Y_SCALE)};
   const sn__quantiser values = {.dtype = SN_F32, .scale = 1};
   float low, high;
   const bool is_clamp = sn__activation_is_clamp(p->activation, &low, &high);
@@ -48,20 +54,14 @@ void sn__int8_epilogue_begin(sn__int8_epilogue *e, const sn__tile *tile) {
   const sn__steps unbounded = {-INFINITY, INFINITY},
                   clamp = e->activates ? unbounded : (sn__steps){low, high};
 
-  e->tile = tile;
-  e->kernels = sn__int8_conv_kernels_for(op->isa);
-  e->sums = tile->scratch;
-  e->scratch = (char *)tile->scratch + sn__int8_epilogue_bytes(conv);
-  e->x =
-      (sn__quantiser){.dtype = op->in[SN__INT8_X].dtype, .zero = zero_of(tile, SN__INT8_X_ZERO), .scale = 1};
-  e->filters = filters_of(tile);
+  e->x = (sn__quantiser){.dtype = conv->x_type, .zero = zero_of(e, SN__INT8_X_ZERO), .scale = 1};
+  e->filters = filters_of(e);
   e->filters.unit = p->step != 0 ? p->step : first.scale;
   e->task = (sn__requantisation){
-
       .terms = &e->terms,
       .rounding = p->rounding,
       .step = p->step != 0 ? p->step / first.scale : 0,
-      .residual_stride = op->in[SN__INT8_RESIDUAL].pitch,
+      .residual_stride = e->operands[SN__INT8_RESIDUAL].pitch,
       .residual_quantiser = {p->residual.dtype, p->residual.zero, p->residual.scale / first.scale},
       .bounds = first.dtype == SN_F32 ? clamp : sn__steps_within(y, clamp.low, clamp.high),
       .y_quantiser = first};
@@ -69,8 +69,8 @@ void sn__int8_epilogue_begin(sn__int8_epilogue *e, const sn__tile *tile) {
 }
 
 void sn__int8_epilogue_select(sn__int8_epilogue *e, sn__span channels) {
-  const sn__operand *operands = e->tile->op->in;
-  const void *const *in = e->tile->in;
+  const sn__operand *operands = e->operands;
+  const void *const *in = e->in;
   sn__filters *f = &e->filters;
   e->channel = channels.begin;
   f->count = channels.end - channels.begin;
@@ -90,7 +90,7 @@ typedef struct block {
 
 static block requantise(sn__int8_epilogue *e, int32_t *sums, int64_t pixel, int64_t pixels, block to) {
   const sn__op *op = e->tile->op;
-  const sn__int8_conv_params *p = op->params;
+  const sn__int8_conv_params *p = e->conv->params;
   const block values = {sums, SN__SUMS_STRIDE}, written = e->activates ? values : to;
   sn__requantisation *task = &e->task;
   task->sums = sums;
@@ -98,8 +98,8 @@ static block requantise(sn__int8_epilogue *e, int32_t *sums, int64_t pixel, int6
   task->columns = e->filters.count;
   task->y = written.data;
   task->y_stride = written.stride;
-  if (e->tile->in[SN__INT8_RESIDUAL])
-    task->residual = (const char *)e->tile->in[SN__INT8_RESIDUAL] +
+  if (e->in[SN__INT8_RESIDUAL])
+    task->residual = (const char *)e->in[SN__INT8_RESIDUAL] +
                      (pixel * task->residual_stride + e->channel) * (p->residual.dtype == SN_F32 ? 4 : 1);
   e->kernels->requantise(task);
   if (e->activates) {
@@ -116,7 +116,7 @@ static block requantise(sn__int8_epilogue *e, int32_t *sums, int64_t pixel, int6
 
 void sn__int8_epilogue_run(sn__int8_epilogue *e, int32_t *sums, int64_t pixel, int64_t pixels) {
   const sn__op *op = e->tile->op;
-  const sn__int8_conv *conv = op->state;
+  const sn__int8_conv *conv = e->conv;
   const int64_t size = sn__dtype_in(conv->dtype, SN__CODE_TYPES) ? 1 : 4, plane = conv->plane;
   const int64_t pitch = op->takes_pitch ? op->pitch : conv->out_channels, channels = e->filters.count;
   const int64_t place = plane ? (pixel / plane * conv->out_channels + e->channel) * plane + pixel % plane

@@ -52,6 +52,20 @@ typedef struct sn__int8_conv_params {
   sn__code_table table; /* none if it has no type */
 } sn__int8_conv_params;
 
+/* A 1x1 convolution and the depthwise one after it, band by band, so that the wide image between them is
+ * never stored. Each step has the inputs of sn__int8_conv_class, from step * SN__INT8_INPUTS on, but the
+ * second has no x. The results have the bits that the two ops would give. */
+extern const sn__op_class sn__int8_separable_class;
+
+enum { SN__INT8_EXPAND, SN__INT8_DEPTHWISE, SN__INT8_STEPS };
+
+typedef struct sn__int8_separable_params {
+  sn__int8_conv_params steps[SN__INT8_STEPS];
+} sn__int8_separable_params;
+
+/* Whether two planned ops of sn__int8_conv_class suit it. The first's y_scale must be finite and positive. */
+bool sn__int8_are_separable(const sn__op *expand, const sn__op *depthwise);
+
 /* Input: codes. Its parameter is an sn__code_table. */
 extern const sn__op_class sn__lookup_class;
 

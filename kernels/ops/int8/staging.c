@@ -6,10 +6,10 @@ void sn__int8_staging_begin(sn__int8_staging *s, const sn__int8_epilogue *epilog
                             const sn__geometry *geometry, const sn__bands *bands,
                             const sn__igemm_kernels *form) {
   s->geometry = geometry;
-  s->pixel_stride = ((const sn__int8_conv *)epilogue->tile->op->state)->pixel_stride;
+  s->pixel_stride = epilogue->conv->pixel_stride;
   s->bands = bands;
   s->form = form;
-  s->x = epilogue->tile->in[SN__INT8_X];
+  s->x = epilogue->in[SN__INT8_X];
   s->is_signed = epilogue->x.dtype == SN_I8;
   memset(s->padding, epilogue->x.zero, sizeof s->padding);
 }

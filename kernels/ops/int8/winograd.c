@@ -156,7 +156,7 @@ static void sum_windows(work *k) {
 static void add_slice(const work *k, int64_t panel, int64_t slice, const int32_t *initial) {
   const winograd *w = k->plan;
   const sn__int8_points *p = &w->points;
-  const char *packed = k->epilogue->tile->in[SN__INT8_W];
+  const char *packed = k->epilogue->in[SN__INT8_W];
   k->kernels->multiply(
       &(sn__int8_point_products){.points = p->count,
                                  .squares = k->band.pixels,
@@ -185,7 +185,7 @@ static void compute_panel(const sn__int8_conv *conv, work *k, int64_t panel) {
   sn__int8_epilogue_select(
       e, (sn__span){panel * p->columns, sn__min((panel + 1) * p->columns, conv->out_channels)});
   _Alignas(64) int32_t initial[SN__SUMS_COLUMNS] = {0};
-  const void *column_sums = (const char *)e->tile->in[SN__INT8_W] + panel * p->panel_bytes;
+  const void *column_sums = (const char *)e->in[SN__INT8_W] + panel * p->panel_bytes;
   e->kernels->start_sums(initial, e->terms.initial, column_sums,
                          SN__INT8_WINOGRAD_CENTRE - sn__unsigned_zero(e->x), e->filters.count);
   for (int64_t slice = 0; slice < p->slices; slice++) add_slice(k, panel, slice, slice ? NULL : initial);

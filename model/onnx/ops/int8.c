@@ -25,17 +25,18 @@ static sn_tensor *convolve(sn__import *node, sn_tensor *w, sn_tensor *bias,
 
 static void import_conv_integer(sn__import *node) {
   sn_tensor *const *in = node->in;
-  node->out[0] = convolve(node, in[1], NULL, (sn_quantised_conv_options){.x_zero = in[2], .w_zero = in[3]});
+  node->out[0] =
+      convolve(node, in[1], NULL, (sn_quantised_conv_options){.x_zero_point = in[2], .w_zero_point = in[3]});
 }
 
 static void import_conv(sn__import *node) {
   sn_tensor *const *in = node->in;
   const sn_quantised_conv_options options = {.x_scale = in[1],
-                                             .x_zero = in[2],
+                                             .x_zero_point = in[2],
                                              .w_scale = in[4],
-                                             .w_zero = in[5],
+                                             .w_zero_point = in[5],
                                              .y_scale = in[6],
-                                             .y_zero = in[7]};
+                                             .y_zero_point = in[7]};
   node->out[0] = convolve(node, in[3], in[8], options);
 }
 

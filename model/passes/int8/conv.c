@@ -207,3 +207,21 @@ sn_tensor *sn__join_conv(sn__graph *graph, const sn__node *node) {
     return NULL;
   return sn__submit_draft(graph, &draft);
 }
+
+/* Joining two */
+
+sn_tensor *sn__join_expansion(sn__graph *graph, const sn__node *depthwise) {
+  const sn__node *expand = sn__sole_producer(graph, depthwise->in[SN__INT8_X], &sn__int8_conv_class);
+  sn__quantiser between;
+  if (!expand || !sn__int8_are_separable(expand->op, depthwise->op) ||
+      !sn__read_quantiser(expand->in[SN__INT8_Y_SCALE], NULL, &between))
+    return NULL;
+  const sn__int8_draft first = draft_of(expand, false), second = draft_of(depthwise, false);
+  const sn__int8_separable_params params = {.steps = {first.params, second.params}};
+  sn_tensor *in[SN__INT8_STEPS * SN__INT8_INPUTS];
+  memcpy(in, first.in, sizeof first.in);
+  memcpy(in + SN__INT8_INPUTS, second.in, sizeof second.in);
+  in[SN__INT8_INPUTS + SN__INT8_X] = NULL;
+  return sn__submit(&graph->scope, &sn__int8_separable_class, &params, sizeof params, in,
+                    SN__INT8_STEPS * SN__INT8_INPUTS);
+}

@@ -65,6 +65,9 @@ sn_tensor *sn__conv_channels_last(sn__graph *graph, const sn__node *conv);
 /* Moves a cast, an activation, a product or a sum into the integer convolution before it. */
 sn_tensor *sn__join_conv(sn__graph *graph, const sn__node *node);
 
+/* For the `separable` pass: joins a planned depthwise convolution to the 1x1 one before it. */
+sn_tensor *sn__join_expansion(sn__graph *graph, const sn__node *depthwise);
+
 /* tables.c. If `x` is an elementwise function of one tensor of codes, quantises it as the node does, by
  * table.
  */

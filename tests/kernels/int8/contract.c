@@ -65,7 +65,7 @@ TEST_EACH_ISA(great_strides_and_dilations_need_little_memory) {
 TEST(weights_need_not_be_constant_nor_shapes_known) {
   const layer l = layer_of(SN_SHAPE(1, 16, 10, 10), 16, SN_SHAPE(3, 3), 1);
   const sn_quantised_conv_options *options =
-      SN_OPTIONS(sn_quantised_conv_options, .x_zero = put(l.x_zero), .w_zero = put(l.w_zero));
+      SN_OPTIONS(sn_quantised_conv_options, .x_zero_point = put(l.x_zero), .w_zero_point = put(l.w_zero));
   layer_expect(&l, sn_quantised_conv(test_scope(), put_pending(l.x), put(l.w), NULL, NULL, options));
 }
 
@@ -79,12 +79,12 @@ TEST(bad_operands_are_named) {
   expect_error(layer_run(&l), SN_ERROR_TYPE, "x is f32");
   l = good;
   l.w_zero = ARRAY(SN_U8, SN_SCALAR, 0);
-  expect_error(layer_run(&l), SN_ERROR_TYPE, "w_zero is u8, and must be i8");
+  expect_error(layer_run(&l), SN_ERROR_TYPE, "w_zero_point is u8, and must be i8");
   l.w_zero = random_codes(SN_I8, SN_SHAPE(4));
-  expect_error(layer_run(&l), SN_ERROR_SHAPE, "w_zero is 4, but w has 6 filters");
+  expect_error(layer_run(&l), SN_ERROR_SHAPE, "w_zero_point has the shape 4, but w has 6 filters");
   l = good;
   l.x_scale = array_zeros(SN_F32, SN_SHAPE(4));
-  expect_error(layer_run(&l), SN_ERROR_SHAPE, "x_scale is 4, but must have one element");
+  expect_error(layer_run(&l), SN_ERROR_SHAPE, "x_scale has the shape 4, but must have one element");
   l.x_scale = one;
   l.options.dtype = SN_I32;
   expect_error(layer_run(&l), SN_ERROR_ARGUMENT, "takes no scale");
@@ -97,7 +97,7 @@ TEST(bad_operands_are_named) {
   l.bias = array_zeros(SN_F32, SN_SHAPE(6));
   expect_error(layer_run(&l), SN_ERROR_TYPE, "bias is f32");
   l.bias = array_zeros(SN_I32, SN_SHAPE(1));
-  expect_error(layer_run(&l), SN_ERROR_SHAPE, "bias is 1");
+  expect_error(layer_run(&l), SN_ERROR_SHAPE, "bias has the shape 1");
   l = good;
   l.options.groups = 4;
   expect_error(layer_run(&l), SN_ERROR_SHAPE, "do not divide into 4 groups");

@@ -58,11 +58,11 @@ void layer_complete(layer *l) {
 sn_tensor *layer_run(const layer *l) {
   sn_quantised_conv_options o = l->options;
   o.x_scale = put(l->x_scale);
-  o.x_zero = put(l->x_zero);
+  o.x_zero_point = put(l->x_zero);
   o.w_scale = put(l->w_scale);
-  o.w_zero = put(l->w_zero);
+  o.w_zero_point = put(l->w_zero);
   o.y_scale = put(l->y_scale);
-  o.y_zero = put(l->y_zero);
+  o.y_zero_point = put(l->y_zero);
   return sn_quantised_conv(test_scope(), put(reference_in_layout(l->x, o.input_layout)), put_constant(l->w),
                            put(l->bias), &l->window, &o);
 }

@@ -91,6 +91,38 @@ TEST_EACH_ISA(a_residual_block_is_its_convolutions) {
   }
 }
 
+static const char *random_depthwise_window(int64_t channels, int64_t kernel) {
+  enum { SIZE = 128 };
+  char *attributes = test_alloc(SIZE);
+  int pads[4];
+  for (int i = 0; i < 4; i++) pads[i] = (int)random_int(0, kernel);
+  const int down = (int)random_int(1, 3), across = (int)random_int(1, 2), dilation = (int)random_int(1, 2);
+  snprintf(attributes, SIZE, "group=%d pads=[%d,%d,%d,%d] strides=[%d,%d] dilations=[%d,1]", (int)channels,
+           pads[0], pads[1], pads[2], pads[3], down, across, dilation);
+  return attributes;
+}
+
+/* Wide images have several strips, and tall ones several bands. */
+TEST_EACH_ISA(an_expansion_joins_its_depthwise_convolution_and_changes_no_code) {
+  for (int round = 0; round < 24; round++) {
+    const int64_t depth = random_int(1, 20), channels = random_int(2, 80), kernel = random_int(2, 5);
+    const int64_t height = random_int(9, round % 4 ? 12 : 60), width = random_int(5, round % 3 ? 14 : 90);
+    onnx_graph *g = onnx_begin(19);
+    onnx_input(g, "image", array_random(SN_F32, SN_SHAPE(1 + round % 2, depth, height, width), -2, 2));
+    add_pair(g, "image", "x", -6, round % 4 < 2 ? -3 : 120);
+    onnx_node(g, "Conv", add_weights(g, "x", "c", SN_SHAPE(channels, depth, 1, 1)), "sums", "");
+    add_step(g, round % 3 ? "Relu" : "Identity", "sums", "c", "", -6, round % 5 ? 90 : -20);
+    onnx_constant(g, "other_zero", ARRAY(round % 5 ? SN_U8 : SN_I8, SN_SCALAR, 77));
+    onnx_node(g, "DequantizeLinear", round % 2 ? "c.q,c.s,other_zero" : "c.q,c.s,c.z", "wide", "");
+    add_step(g, "Conv", add_weights(g, "wide", "y", SN_SHAPE(channels, 1, kernel, kernel)), "y",
+             random_depthwise_window(channels, kernel), -4, 128);
+    ck_assert_ptr_null(strstr(rewritten_jobs(g, "y"), CONV " " CONV));
+    const sn_model_options *apart = SN_OPTIONS(sn_model_options, .skip_passes = "separable");
+    expect_close(onnx_run(g, "y")[0], get(onnx_run_with(g, "y", apart, NULL)[0]), 0, 0);
+    ck_assert_int_eq(test_end_scope(), SN_OK);
+  }
+}
+
 TEST_EACH_ISA(a_residual_may_be_f32_and_a_result_too) {
   onnx_graph *g = with_image();
   onnx_node(g, "Conv", pointwise(g, "x", "a"), "a", "");
