@@ -116,31 +116,58 @@ static uint32_t sum(const void *codes, int64_t count, bool is_signed) {
 
 /* The end of a product */
 
-/* One vector of a row, of which `lanes` are real. */
-INLINE void rescale_vector(const sn__rescaling *task, int64_t i, int64_t j, int64_t lanes) {
-  vi sums = vi_load(task->sums + i * task->sums_stride + j);
-  sums = vi_multiply_add(vi_splat(task->row_offsets[i]), vi_load(task->column_sums + j), sums);
-  if (task->column_offsets)
-    sums = vi_multiply_add(vi_splat(task->row_sums[i]), vi_load(task->column_offsets + j), sums);
-  if (!task->row_scales) {
-    memcpy((int32_t *)task->c + i * task->c_stride + j, &sums, (size_t)lanes * sizeof(int32_t));
-    return;
+/* As many as leave registers for their columns' sums and scales. */
+enum { RESCALED_VECTORS = 4 };
+
+#define EACH_VECTOR UNROLL for (int v = 0; v < vectors; v++)
+
+/* `vectors` of every row from `column` on, of which the last has `lanes` that are real. A plain task has
+ * scales, and no column offsets. */
+INLINE void rescale_columns(const sn__rescaling *task, int64_t column, const int vectors, int64_t lanes,
+                            const bool is_plain) {
+  vi column_sums[RESCALED_VECTORS];
+  vf scales[RESCALED_VECTORS], values[RESCALED_VECTORS];
+  const bool has_scales = is_plain || task->row_scales;
+  EACH_VECTOR {
+    column_sums[v] = vi_load(task->column_sums + column + v * LANES);
+    scales[v] = !has_scales              ? vf_zero()
+                : task->one_column_scale ? vf_splat(*task->column_scales)
+                                         : vf_load_up_to(task->column_scales + column + v * LANES, lanes);
   }
-  const vf scales =
-      task->one_column_scale ? vf_splat(*task->column_scales) : vf_load_up_to(task->column_scales + j, lanes);
-  vf values = vf_from_ints(sums) * (scales * task->row_scales[i]);
-  if (task->bias) values += vf_load_up_to(task->bias + i * task->bias_stride + j, lanes);
-  if (task->residual) values += vf_load_up_to(task->residual + i * task->residual_stride + j, lanes);
-  vf_store_up_to((float *)task->c + i * task->c_stride + j, values, lanes);
+  for (int64_t i = 0; i < task->rows; i++) {
+    float *c = (float *)task->c + i * task->c_stride + column;
+    const vi offset = vi_splat(task->row_offsets[i]);
+    const float row_scale = has_scales ? task->row_scales[i] : 0;
+    EACH_VECTOR {
+      const int64_t j = column + v * LANES;
+      vi sums = vi_multiply_add(offset, column_sums[v], vi_load(task->sums + i * task->sums_stride + j));
+      if (!is_plain && task->column_offsets)
+        sums = vi_multiply_add(vi_splat(task->row_sums[i]), vi_load(task->column_offsets + j), sums);
+      values[v] = has_scales ? vf_from_ints(sums) * (scales[v] * row_scale) : (vf)sums;
+    }
+    if (task->bias)
+      EACH_VECTOR values[v] += vf_load_up_to(task->bias + i * task->bias_stride + column + v * LANES, lanes);
+    if (task->residual)
+      EACH_VECTOR values[v] +=
+          vf_load_up_to(task->residual + i * task->residual_stride + column + v * LANES, lanes);
+    if (lanes == LANES)
+      EACH_VECTOR vf_store(c + v * LANES, values[v]);
+    else
+      memcpy(c, values, (size_t)lanes * sizeof *c);
+  }
 }
 
 static void rescale(const sn__rescaling *shared) {
   const sn__rescaling task = *shared;
-  for (int64_t i = 0; i < task.rows; i++) {
-    int64_t j = 0;
-    for (; j + LANES <= task.columns; j += LANES) rescale_vector(&task, i, j, LANES);
-    if (j < task.columns) rescale_vector(&task, i, j, task.columns - j);
+  int64_t j = 0;
+  for (; j + RESCALED_VECTORS * LANES <= task.columns; j += RESCALED_VECTORS * LANES) {
+    if (task.row_scales && !task.column_offsets)
+      rescale_columns(&task, j, RESCALED_VECTORS, LANES, true);
+    else
+      rescale_columns(&task, j, RESCALED_VECTORS, LANES, false);
   }
+  for (; j < task.columns; j += LANES)
+    rescale_columns(&task, j, 1, task.columns - j < LANES ? task.columns - j : LANES, false);
 }
 
 static void lstm_cell(float *h, float *c, const float *gates, int64_t gate_stride, int64_t count) {

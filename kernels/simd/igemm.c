@@ -67,44 +67,14 @@ INLINE vi accumulate(vi sum, operand a, operand b) {
 /* Small codes cannot saturate it, and take three instructions for 32 products where others take four. */
 #if defined(SN__BUILD_AVX2) || defined(SN__BUILD_AVX512)
 #define HAS_SMALL_CODES
+#define ONES 0x10001, 0x10001, 0x10001, 0x10001 /* eight i16 */
 
 INLINE vi accumulate_pairs(vi sum, vi pairs) {
-  static const vs ones = {
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
 #if LANES == 16
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1,
-    1
+  static const vi ones = {ONES, ONES, ONES, ONES};
+#else
+  static const vi ones = {ONES, ONES};
 #endif
-  };
   /* The largest tile has no register to spare for the ones. */
   __asm__("vpmaddwd %1, %0, %0" : "+v"(pairs) : "m"(ones));
   return vi_accumulate(sum, pairs);

@@ -9,12 +9,13 @@
  * B       Signed codes, packed by kernels/ops/quantised/panels.h as [tap][depth / group][column][group],
  *         with the columns rounded up to `lanes`. Unsigned codes become signed by subtracting 128, and so do
  *         their zero points. It is fastest when aligned to a vector.
- * Depth   A multiple of `group`. Packing pads each tap with zeros, so A must be readable that far, and what
- * it holds there reaches no result. Edges   C and `initial` are touched in whole vectors, so their rows have
- * room up to the next multiple of `lanes`. C is meant to be scratch that stays in L1 until the caller's
- * epilogue has read it. Zeros   Zero points are the caller's. With za and zb[j] for those of A and B in the
- * forms above, the true product comes from initial[j] = (a_shift - za) * (the sum of column j of B), and
- * then, unless every zb is 0, from subtracting zb[j] * (the sum of a - za over row i of A). */
+ * Depth   A multiple of `group`. Packing pads each tap with zeros, so A must be readable that far, and
+ *         what it holds there reaches no result.
+ * Edges   C and `initial` are touched in whole vectors, so their rows have room up to the next multiple of
+ *         `lanes`. C is meant to be scratch that stays in L1 until the caller's epilogue has read it.
+ * Zeros   Zero points are the caller's. With za and zb[j] for those of A and B in the forms above, the true
+ *         product comes from initial[j] = (a_shift - za) * (the sum of column j of B), and then, unless
+ *         every zb is 0, from subtracting zb[j] * (the sum of a - za over row i of A). */
 #ifndef SN_KERNELS_SIMD_IGEMM_H
 #define SN_KERNELS_SIMD_IGEMM_H
 

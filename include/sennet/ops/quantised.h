@@ -18,7 +18,7 @@ SN_BEGIN_DECLS
 typedef struct sn_quantise_options {
   size_t size;
   int64_t block_size;
-  int axis;
+  int axis; /* 0 by default, where ONNX has 1 */
   /* The result's type. By default codes have the zero point's or u8, and values the scale's. */
   sn_dtype dtype;
 } sn_quantise_options;
@@ -73,7 +73,7 @@ typedef struct sn_dense_blocks_options {
 /* activation(x * weights + bias + residual), for weights that are quantised in blocks along their inputs and
  * stay so in memory. `x` is [..., inputs] of f32, f16 or bf16. `codes` is u8 [outputs, blocks, bytes], with
  * the first code of a byte in its low bits. A block holds a multiple of 8 codes, and the last may reach past
- * the inputs. `scales` has outputs * blocks elements, in that order. */
+ * the inputs. `scales` is [outputs, blocks], or a vector in that order. */
 SN_API sn_tensor *sn_dense_blocks(sn_scope *scope, sn_tensor *x, sn_tensor *codes, sn_tensor *scales,
                                   const sn_dense_blocks_options *options);
 

@@ -24,8 +24,17 @@ typedef struct sources {
 static bool expect_count(sn__op *op, int index, const char *name, int64_t count) {
   const sn__operand *operand = &op->in[index];
   if (!operand->dtype || operand->count == count) return true;
-  return sn__reject(op, SN_ERROR_SHAPE, "the %s are %s, and should have %" PRId64 " elements", name,
-                    sn__shape_text(&operand->shape).text, count);
+  return sn__reject(op, SN_ERROR_SHAPE, "the %s have the shape %s, and should have %" PRId64 " elements",
+                    name, sn__shape_text(&operand->shape).text, count);
+}
+
+/* Some formats store the transpose, which has as many elements. */
+static bool expect_outputs_first(sn__op *op, int index, const char *name, int64_t outputs) {
+  const sn_shape *shape = &op->in[index].shape;
+  if (shape->rank < 2 || shape->dims[0] == outputs || shape->dims[0] == op->in[index].count) return true;
+  return sn__reject(op, SN_ERROR_SHAPE,
+                    "the %s have the shape %s, and should be a vector or have the %" PRId64 " outputs first",
+                    name, sn__shape_text(shape).text, outputs);
 }
 
 static bool describe_packed(sn__op *op, int64_t depth, int bits, sources *s) {
@@ -55,7 +64,9 @@ static bool describe_packed(sn__op *op, int64_t depth, int bits, sources *s) {
     zero_count = columns * sn__ceil_div(blocks, 8 / bits);
   }
   return expect_count(op, SN__BLOCKS_SCALES, "scales", columns * blocks) &&
-         expect_count(op, SN__BLOCKS_ZEROS, "zero points", zero_count);
+         expect_count(op, SN__BLOCKS_ZEROS, "zero points", zero_count) &&
+         expect_outputs_first(op, SN__BLOCKS_SCALES, "scales", columns) &&
+         expect_outputs_first(op, SN__BLOCKS_ZEROS, "zero points", columns);
 }
 
 static bool describe_matrix(sn__op *op, int64_t depth, int bits, sources *s) {
@@ -98,7 +109,7 @@ static bool check_settings(sn__op *op, const sn__dense_blocks_params *params) {
   const char *fault = sn__activation_fault(params->activation);
   if (fault) return sn__reject(op, SN_ERROR_ARGUMENT, "%s", fault);
   if (params->bits != 2 && params->bits != 4 && params->bits != 8)
-    return sn__reject(op, SN_ERROR_UNSUPPORTED, "codes have 2, 4 or 8 bits, not %d", params->bits);
+    return sn__reject(op, SN_ERROR_ARGUMENT, "codes have 2, 4 or 8 bits, not %d", params->bits);
   if (x->rank == 0) return sn__reject(op, SN_ERROR_SHAPE, "x is a scalar, and needs an axis");
   if (params->inputs && x->dims[x->rank - 1] != params->inputs)
     return sn__reject(op, SN_ERROR_SHAPE, "x is %s, and should end in %" PRId64 " inputs",

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { GATES = 4, EVERY_H = 0, LAST_H = 1, LAST_C = 2, MOST_ROWS = 24 };
+enum { GATES = 4, EVERY_H = 0, LAST_H = 1, LAST_C = 2, MOST_ROWS = 24, LINE = 16 /* floats */ };
 
 /* In cycles: the longest that a unit should run, what it costs threads to meet between stages, and the
  * shortest share of a step that pays for that. */
@@ -177,18 +177,26 @@ static void compute_gates(const sn__tile *tile, unit *u, int64_t step, float *ga
                         .column_offsets = has_offsets ? column_offsets : NULL,
                         .row_scales = u->scales,
                         .one_column_scale = !by_column,
-                        .bias_stride = width,
+                        .residual_stride = width,
                         .c_stride = width};
-  for (int64_t column = 0; column < width; column += SN__STRIP) {
-    if (l->parts > 1 && (column % l->hidden < u->begin || column % l->hidden >= u->end)) continue;
-    task.columns = sn__min(SN__STRIP, width - column);
-    sn__multiply_strip(&l->r, r, column, &u->h, tile->scratch, column_sums);
-    if (has_offsets)
-      sn__column_offsets(&l->r, zeros + column * by_column, by_column, task.columns, column_offsets);
-    task.column_scales = (const float *)tile->in[SN__QUANTISED_LSTM_SCALE] + first_scale + column * by_column;
-    task.bias = projected + column;
-    task.c = gates + column;
-    sn__code_kernels_for(tile->op->isa)->rescale(&task);
+  /* A unit that has all the hidden units takes the gates as one run of columns. */
+  const int64_t runs = l->parts > 1 ? GATES : 1, length = l->parts > 1 ? u->end - u->begin : width;
+  for (int64_t run = 0; run < runs; run++) {
+    const int64_t begin = run * l->hidden + u->begin;
+    for (int64_t column = begin; column < begin + length; column += SN__STRIP) {
+      task.columns = sn__min(SN__STRIP, width - column);
+      if (has_offsets)
+        sn__column_offsets(&l->r, zeros + column * by_column, by_column, task.columns, column_offsets);
+      task.column_scales =
+          (const float *)tile->in[SN__QUANTISED_LSTM_SCALE] + first_scale + column * by_column;
+      task.residual = projected + column;
+      task.c = gates + column;
+      /* Another core may have made the projection. */
+      for (int64_t i = 0; i < u->rows; i++)
+        for (int64_t j = 0; j < task.columns; j += LINE) __builtin_prefetch(task.residual + i * width + j);
+      sn__multiply_strip(&l->r, r, column, &u->h, tile->scratch, column_sums);
+      sn__code_kernels_for(tile->op->isa)->rescale(&task);
+    }
   }
 }
 

@@ -83,7 +83,8 @@ static bool place_coding(sn__op *op, int index, const sn_shape *full, int64_t *s
   if (of_rows && shape.rank == 1) shape = SN_SHAPE(shape.dims[0], 1);
   const int across = shape.rank - (of_rows ? 1 : 2);
   if (!sn__broadcasts_to(&shape, full) || (across >= 0 && shape.dims[across] != 1))
-    return sn__reject(op, SN_ERROR_SHAPE, "%s is %s, and should have one element, or one for each %s of %s",
+    return sn__reject(op, SN_ERROR_SHAPE,
+                      "%s has the shape %s, and should have one element, or one for each %s of %s",
                       names[index], sn__shape_text(&op->in[index].shape).text, of_rows ? "row" : "column",
                       sn__shape_text(full).text);
   sn__broadcast_strides(&shape, full, strides);
@@ -101,7 +102,8 @@ static bool place_addend(sn__op *op, int index, const sn_shape *full, int64_t *s
     strides[rows] = 0;
   }
   if (fits && (strides[columns] || full->dims[columns] <= 1 || op->out[0].count == 0)) return true;
-  return sn__reject(op, SN_ERROR_SHAPE, "%s is %s, and should broadcast to %s along all but the last axis",
+  return sn__reject(op, SN_ERROR_SHAPE,
+                    "%s has the shape %s, and should broadcast to %s along all but the last axis",
                     names[index], sn__shape_text(shape).text, sn__shape_text(result).text);
 }
 
@@ -251,7 +253,6 @@ static void multiply(const sn__tile *tile, row_block *block, int64_t begin, int6
                         .c_stride = block->c_stride};
   for (int64_t column = begin; column < end; column += SN__STRIP) {
     task.columns = sn__min(SN__STRIP, end - column);
-    sn__multiply_strip(&p->b, block->in[SN__INTEGER_B], column, &block->a, tile->scratch, column_sums);
     if (has_offsets && (zero_step || column == begin))
       sn__column_offsets(&p->b, zeros ? zeros + (column - begin) * zero_step : NULL, zero_step, task.columns,
                          column_offsets);
@@ -259,6 +260,7 @@ static void multiply(const sn__tile *tile, row_block *block, int64_t begin, int6
     task.bias = float_at(block, p, SN__INTEGER_BIAS, column);
     task.residual = float_at(block, p, SN__INTEGER_RESIDUAL, column);
     task.c = block->c + column;
+    sn__multiply_strip(&p->b, block->in[SN__INTEGER_B], column, &block->a, tile->scratch, column_sums);
     sn__code_kernels_for(op->isa)->rescale(&task);
     sn__activate(sn__activation_kernels_for(op->isa), activation, task.c, task.rows, task.columns,
                  task.c_stride);

@@ -223,9 +223,7 @@ void sn__multiply_strip(const sn__code_matrices *m, const void *packed, int64_t 
     const sn__igemm_kernels *kernels = list ? ordinary->for_small_codes : ordinary;
     (list && list->is_tiny ? kernels->multiply_tiny : kernels->multiply)(&block);
     if (list) add_outliers(list, rows, a->rows, block.c);
-    /* Whole vectors of sums are a multiple of four. */
-    for (int64_t i = 0; panel.sums + i < (const int32_t *)panel.codes; i += 4)
-      memcpy(column_sums + j + i, panel.sums + i, 4 * sizeof(int32_t));
+    memcpy(column_sums + j, panel.sums, (size_t)((const char *)panel.codes - (const char *)panel.sums));
   }
 }
 

@@ -34,10 +34,11 @@ bool sn__find_granularity(sn__op *op, const sn__quantise_params *params, const s
     g->inner_step = 1;
   }
   if (sn__shape_equal(&scale->shape, &expected)) return true;
-  return sn__reject(op, SN_ERROR_SHAPE,
-                    "the scale is %s, and for %s along axis %d should be %s or one element",
-                    sn__shape_text(&scale->shape).text, sn__shape_text(shape).text, g->axis,
-                    sn__shape_text(&expected).text);
+  return sn__reject(
+      op, SN_ERROR_SHAPE,
+      "the scale has the shape %s, and for %s along axis %d should have the shape %s or one element",
+      sn__shape_text(&scale->shape).text, sn__shape_text(shape).text, g->axis,
+      sn__shape_text(&expected).text);
 }
 
 static bool plan_elements(sn__op *op, sn_dtype codes, sn_dtype result, double cycles) {
@@ -48,7 +49,7 @@ static bool plan_elements(sn__op *op, sn_dtype codes, sn_dtype result, double cy
     return sn__reject(op, SN_ERROR_TYPE, "the codes are %s but their zero point is %s", sn_dtype_name(codes),
                       sn_dtype_name(zero->given));
   if (zero->dtype && zero->count != scale->count)
-    return sn__reject(op, SN_ERROR_SHAPE, "the scale is %s but the zero point is %s",
+    return sn__reject(op, SN_ERROR_SHAPE, "the scale has the shape %s but the zero point has %s",
                       sn__shape_text(&scale->shape).text, sn__shape_text(&zero->shape).text);
   if (!sn__find_granularity(op, op->params, &x->shape, op->state)) return false;
   sn__op_stage(op, sn__ceil_div(x->count, UNIT), cycles * (double)sn__min(x->count, UNIT));

@@ -123,6 +123,10 @@ static void import_matmul_bits(sn__import *node) {
     sn__import_reject(node, SN_ERROR_UNSUPPORTED, "g_idx, which reorders the blocks, is not supported");
     return;
   }
+  if (params.bits != 2 && params.bits != 4 && params.bits != 8) {
+    sn__import_reject(node, SN_ERROR_UNSUPPORTED, "codes of %d bits are not supported", params.bits);
+    return;
+  }
   if (params.inputs <= 0 || outputs < 0 || block_size <= 0 || block_size % 8) {
     sn__import_reject(node, SN_ERROR_ARGUMENT,
                       "K is %" PRId64 ", N %" PRId64 " and block_size %" PRId64 ", which describe no weights",

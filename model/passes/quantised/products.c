@@ -73,9 +73,13 @@ static sn_tensor *with_addend(sn__graph *graph, const sn__node *product, sn_tens
   const sn_shape *result = &product->out[0]->shape;
   if (result->rank == 0 || addend->shape.rank == 0) return NULL;
   const bool is_weight = addend->buffer || sn__dequantised_constant(graph, addend);
-  if (is_weight && !d.in[d.bias] && is_one_row(addend, result) &&
-      addend->count == result->dims[result->rank - 1])
+  const int64_t columns = result->dims[result->rank - 1];
+  const bool is_bias = is_weight && !d.in[d.bias] && is_one_row(addend, result);
+  if (is_bias && addend->count == columns)
     d.in[d.bias] = sn__folded(graph, addend);
+  else if (is_bias && !graph->has_open_sizes) /* `simplify` has shrunk one whose elements are all the same */
+    d.in[d.bias] = sn_expand(&graph->scope, sn_reshape(&graph->scope, sn__folded(graph, addend), SN_SCALAR),
+                             SN_SHAPE(columns));
   else if (sn__shape_equal(&addend->shape, result))
     d.in[d.residual] = sn__folded(graph, addend);
   else
@@ -89,7 +93,22 @@ sn_tensor *sn__product_plus(sn__graph *graph, sn_tensor *product, sn_tensor *add
   return fused ? fused : sn_add(&graph->scope, product, sn__folded(graph, addend));
 }
 
-/* Quantisers that work on matrices alone leave a reshape between a product and its activation. */
+/* Quantisers that work on matrices alone leave a reshape between a product and its residual or activation. */
+static sn_tensor *with_reshaped_residual(sn__graph *graph, const sn_tensor *x, sn_tensor *residual) {
+  const sn__node *reshape = sn__sole_producer(graph, x, &sn__reshape_class);
+  draft d;
+  if (!reshape || graph->has_open_sizes || !sn__shape_equal(&x->shape, &residual->shape) ||
+      !open_draft(sn__sole_producer(graph, reshape->in[0], NULL), &d) || d.in[d.residual])
+    return NULL;
+  d.in[d.residual] = sn_reshape(&graph->scope, sn__folded(graph, residual), reshape->in[0]->shape);
+  return sn_reshape(&graph->scope, submit(graph, &d), x->shape);
+}
+
+static sn_tensor *with_sum(sn__graph *graph, const sn_tensor *x, sn_tensor *addend) {
+  sn_tensor *fused = with_addend(graph, sn__sole_producer(graph, x, NULL), addend);
+  return fused ? fused : with_reshaped_residual(graph, x, addend);
+}
+
 static sn_tensor *with_activation(sn__graph *graph, const sn_tensor *x, sn_activation activation) {
   const sn__node *reshape = sn__sole_producer(graph, x, &sn__reshape_class);
   draft d;
@@ -108,7 +127,7 @@ sn_tensor *sn__fuse_into_product(sn__graph *graph, sn__node *node) {
     if (sn__as_binary(node, SN_BINARY_MUL))
       fused = with_scales(graph, node->in[side], node->in[!side]);
     else if (sn__as_binary(node, SN_BINARY_ADD))
-      fused = with_addend(graph, sn__sole_producer(graph, node->in[side], NULL), node->in[!side]);
+      fused = with_sum(graph, node->in[side], node->in[!side]);
   }
   return fused;
 }

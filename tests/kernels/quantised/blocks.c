@@ -125,7 +125,11 @@ TEST(packed_data_of_the_wrong_size_is_refused) {
   expect_error(dense(SN_SHAPE(40), SN_SHAPE(2, 3, 7), 6, 4, 4), SN_ERROR_SHAPE, "a multiple of 8");
   expect_error(dense(SN_SHAPE(40), SN_SHAPE(2, 3, 8), 5, 4, 4), SN_ERROR_SHAPE, "should have 6");
   expect_error(dense(SN_SHAPE(40), SN_SHAPE(2, 3, 8), 6, 3, 4), SN_ERROR_SHAPE, "should have 4");
-  expect_error(dense(SN_SHAPE(40), SN_SHAPE(2, 3, 8), 6, 4, 3), SN_ERROR_UNSUPPORTED, "not 3");
+  expect_error(dense(SN_SHAPE(40), SN_SHAPE(2, 3, 8), 6, 4, 3), SN_ERROR_ARGUMENT, "not 3");
+  expect_error(sn_dense_blocks(test_scope(), put(array_zeros(SN_F32, SN_SHAPE(40))),
+                               put(array_zeros(SN_U8, SN_SHAPE(2, 3, 8))),
+                               put(array_zeros(SN_F32, SN_SHAPE(3, 2))), NULL),
+               SN_ERROR_SHAPE, "the 2 outputs first");
 }
 
 static sn_tensor *large_layers(void) {

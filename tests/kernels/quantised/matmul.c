@@ -140,7 +140,7 @@ TEST(operands_that_do_not_fit_are_refused) {
   p.a_scale = array_zeros(SN_F32, SN_SCALAR);
   expect_error(submit(&p), SN_ERROR_ARGUMENT, "both scales");
   p.b_scale = p.a_scale;
-  expect_error(submit(&p), SN_ERROR_SHAPE, "bias is 2x1");
+  expect_error(submit(&p), SN_ERROR_SHAPE, "bias has the shape 2x1");
 }
 
 static sn_tensor *large_product(void) {

@@ -131,6 +131,24 @@ TEST(an_activation_reaches_its_product_through_a_reshape) {
   ck_assert_str_eq(rewritten_jobs(g, "y"), "quantise_dynamic matmul_integer");
 }
 
+TEST(a_bias_of_equal_elements_and_a_reshaped_residual_join_their_product) {
+  enum { COLUMNS = 300 };
+  const array bias = array_zeros(SN_F32, SN_SHAPE(COLUMNS));
+  for (int i = 0; i < COLUMNS; i++) bias.data[i] = 0.25;
+  onnx_graph *g = onnx_begin(13);
+  onnx_input(g, "x", floats(SN_SHAPE(6, 8)));
+  onnx_input(g, "residual", floats(SN_SHAPE(2, 3, COLUMNS)));
+  onnx_constant(g, "w", random_codes(SN_I8, SN_SHAPE(8, COLUMNS)));
+  onnx_constant(g, "bias", bias);
+  add_scalar(g, "scale", 0.01);
+  onnx_constant(g, "shape", ARRAY(SN_I64, SN_SHAPE(3), 2, 3, COLUMNS));
+  onnx_node(g, "com.microsoft.DynamicQuantizeMatMul", "x,w,scale", "product", "");
+  onnx_node(g, "Add", "product,bias", "biased", "");
+  onnx_node(g, "Reshape", "biased,shape", "batches", "");
+  onnx_node(g, "Add", "residual,batches", "y", "");
+  ck_assert_str_eq(rewritten_jobs(g, "y"), "quantise_dynamic matmul_integer");
+}
+
 TEST(the_runtimes_own_products_match_the_reference) {
   const array x = floats(SN_SHAPE(3, 10)), w = random_codes(SN_I8, SN_SHAPE(10, 7)),
               bias = floats(SN_SHAPE(7));

@@ -85,15 +85,16 @@ TEST_EACH_ISA(a_nan_shows_in_the_dynamic_scale) {
 TEST(scales_and_zero_points_that_do_not_fit_are_refused) {
   const array x = array_zeros(SN_F32, SN_SHAPE(2, 6)), three = array_ramp(SN_F32, SN_SHAPE(3));
   const array two = array_ramp(SN_F32, SN_SHAPE(2));
-  expect_error(sn_quantise(test_scope(), put(x), put(three), NULL, NULL), SN_ERROR_SHAPE, "should be 2");
+  expect_error(sn_quantise(test_scope(), put(x), put(three), NULL, NULL), SN_ERROR_SHAPE,
+               "should have the shape 2");
   expect_error(sn_quantise(test_scope(), put(x), put(two), NULL,
                            SN_OPTIONS(sn_quantise_options, .axis = 1, .block_size = 4)),
-               SN_ERROR_SHAPE, "should be 2x2");
+               SN_ERROR_SHAPE, "should have the shape 2x2");
   expect_error(
       sn_quantise(test_scope(), put(x), put(two), NULL, SN_OPTIONS(sn_quantise_options, .block_size = -1)),
       SN_ERROR_ARGUMENT, "block size");
   expect_error(sn_quantise(test_scope(), put(x), put(two), put(array_zeros(SN_U8, SN_SHAPE(3))), NULL),
-               SN_ERROR_SHAPE, "zero point is 3");
+               SN_ERROR_SHAPE, "zero point has 3");
   expect_error(sn_quantise(test_scope(), put(x), put(two), put(two), NULL), SN_ERROR_TYPE,
                "codes would be f32");
   expect_error(sn_dequantise(test_scope(), put(array_zeros(SN_I8, SN_SHAPE(2))), put(two),
