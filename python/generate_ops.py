@@ -32,8 +32,8 @@ ANNOTATIONS = {
     "sn_tensor": "Operand",
 }
 
-# C has no defaults. These are by parameter, or by header and parameter. They apply at the end of a list, and
-# elsewhere None only says that a tensor may be left out.
+# C has no defaults. These are by parameter, perhaps after its header or function. They apply at the end of a
+# list, and elsewhere None only says that a tensor may be left out.
 DEFAULTS = {
     "bias": "None",
     "initial": "None",
@@ -42,7 +42,9 @@ DEFAULTS = {
     "batch_axes": "0",
     "periodic": "True",
     "positions": "None",
+    "starts": "None",
     "zero_point": "None",
+    "sn_crop_frame.regions": "None",
     "index.values": "None",
     "signal.window": "None",
     "norm.axis": "-1",
@@ -50,6 +52,9 @@ DEFAULTS = {
     "reduce.axes": "()",
     "select.axis": "-1",
 }
+
+# A comment that may be missing, with a group for its text.
+COMMENT = r"(?:/\*((?:(?!\*/).)*)\*/)?"
 
 HEAD = '''"""Every op of the C API, without its prefix. Generated from the headers by generate_ops.py."""
 
@@ -79,7 +84,15 @@ class Headers:
     def __init__(self, folder: Path) -> None:
         self.paths = [folder / "sennet/shape.h", *sorted(folder.glob("sennet/ops/*.h"))]
         self.families = {path.stem: path.read_text() for path in self.paths[1:]}
-        text = re.sub(r"(?s)/\*.*?\*/", "", "".join(path.read_text() for path in self.paths))
+        commented = "".join(path.read_text() for path in self.paths)
+        self.notes = {
+            name: field_notes(head, body)
+            for head, name, body in re.findall(
+                COMMENT + r"\n?typedef struct (\w+) {(.*?)\n}", commented, re.DOTALL
+            )
+        }
+        self.unary_parameters = unary_parameters(commented)
+        text = re.sub(r"(?s)/\*.*?\*/", "", commented)
         self.constants = dict(re.findall(r"#define (SN_\w+) (\d+)", text))
         enums = re.findall(r"typedef enum (\w+) {([^}]*)}", text)
         self.enums = {name: choices(body) for name, body in enums if name not in ANNOTATIONS}
@@ -151,10 +164,30 @@ def choices(body: str) -> dict[str, int]:
     return {name[shared:].lower(): int(value) for name, value in values.items()}
 
 
+def unwrapped(comment: str) -> str:
+    return " ".join(re.sub(r"\n *\*", "", comment).split())
+
+
+def field_notes(head: str, body: str) -> list[str]:
+    """What the comments say of a struct, and of each group of its fields."""
+    notes = [unwrapped(head)]
+    for above, declaration, beside in re.findall(rf"\s*{COMMENT}([^;]*); *{COMMENT}", body, re.DOTALL):
+        names = ", ".join(re.findall(r"(\w+)(?:\[\w+\])?(?:,|$)", declaration))
+        if above or beside:
+            notes.append(f"{names}: {unwrapped(above + beside)}")
+    return [textwrap.fill(note, 104, subsequent_indent="    ") for note in notes if note]
+
+
+def unary_parameters(text: str) -> dict[str, tuple[str, ...]]:
+    """The unary ops whose formulas name alpha or beta."""
+    formulas = re.findall(r"SN_UNARY_(\w+) = \d+,? */\*(.*(?:alpha|beta).*)\*/", text)
+    return {op.lower(): ("alpha", "beta") if "beta" in formula else ("alpha",) for op, formula in formulas}
+
+
 def functions(header: str) -> Iterator[tuple[str, str, list[str], str]]:
     """Each function's result, name, parameters after the scope, and the comment above its group."""
     declaration = r"SN_API (sn_tensor \*|sn_status )(\w+)\(\s*sn_scope \*scope,([^)]*)\);\n"
-    for comment, group in re.findall(r"(?s)(?:/\*((?:(?!\*/).)*)\*/\n)?((?:SN_API [^;]*;\n)+)", header):
+    for comment, group in re.findall(COMMENT + r"\n((?:SN_API [^;]*;\n)+)", header, re.DOTALL):
         found = re.findall(declaration, group)
         if len(found) != group.count("SN_API"):
             sys.exit(
@@ -164,17 +197,25 @@ def functions(header: str) -> Iterator[tuple[str, str, list[str], str]]:
             yield result, name, parameters.split(","), re.sub(r"\n \* ?", "\n", comment).strip()
 
 
-def signature(headers: Headers, family: str, members: list[Member], has_out: bool) -> list[str]:
+def default_of(family: str, function: str, member: Member) -> str | None:
+    keys = f"{function}.{member.name}", f"{family}.{member.name}", member.name
+    default = next((DEFAULTS[key] for key in keys if key in DEFAULTS), None)
+    is_nullable = member.type == "sn_tensor" or member.role == "pointer"
+    return None if default == "None" and not is_nullable else default
+
+
+def signature(
+    headers: Headers, family: str, function: str, members: list[Member], has_out: bool
+) -> list[str]:
     listed = [member for member in members if member.role in ("value", "pointer", "list")]
     positional: list[str] = []
     may_default = True
     for member in reversed(listed):
-        default = DEFAULTS.get(f"{family}.{member.name}", DEFAULTS.get(member.name))
-        is_nullable = member.type == "sn_tensor" or member.role == "pointer"
-        may_default = may_default and default is not None and (default != "None" or is_nullable)
-        text = f"{member.name}: {headers.annotation(member)}" + " | None" * (
-            is_nullable and default == "None"
-        )
+        default = default_of(family, function, member)
+        may_default = may_default and default is not None
+        text = f"{member.name}: {headers.annotation(member)}"
+        if default == "None":
+            text += " | None"
         positional.insert(0, f"{text} = {default}" if may_default else text)
     fields = [headers.structs[member.type] for member in members if member.role == "keywords"]
     keywords = [
@@ -191,8 +232,10 @@ def definition(
 ) -> str:
     results = ["Tensor"] * has_out + [headers.result(m) for m in members if m.role.startswith("result")]
     returned = results[0] if len(results) == 1 else f"tuple[{', '.join(results)}]"
-    doc = re.sub(r"\bsn_", "", doc).replace("NULL", "None") or f"See <sennet/ops/{family}.h>."
-    parameters = ", ".join(signature(headers, family, members, has_out))
+    notes = [note for member in members if member.role == "keywords" for note in headers.notes[member.type]]
+    doc = "\n".join([doc or f"See <sennet/ops/{family}.h>.", "", *notes]).strip()
+    doc = re.sub(r"\bsn_", "", doc).replace("NULL", "None")
+    parameters = ", ".join(signature(headers, family, name, members, has_out))
     return (
         f"def {identifier(name.removeprefix('sn_'))}({parameters}) -> {returned}:\n"
         + textwrap.indent(f'r"""{doc}\n"""\n', "    ")
@@ -211,7 +254,8 @@ def module(headers: Headers) -> str:
             table[name] = (has_out, tuple(map(tuple, members)))
             parts.append("\n" + definition(headers, family, name, members, has_out, doc))
     structs = {name: tuple(map(tuple, members)) for name, members in headers.structs.items()}
-    parts.append(f"\n_API = Api(\n    {headers.enums},\n    {structs},\n    {table},\n)\n")
+    tables = "".join(f"    {each},\n" for each in (headers.enums, structs, table, headers.unary_parameters))
+    parts.append(f"\n_API = Api(\n{tables})\n")
     return "\n".join(parts)
 
 

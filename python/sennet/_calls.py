@@ -17,12 +17,13 @@ from __future__ import annotations
 import ctypes
 import operator
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from . import _native
-from ._arrays import MAX_RANK, as_dense, code_of, is_literal
-from ._errors import ArgumentError, LimitError, choose
+from ._arrays import MAX_RANK, Array, as_dense, code_of, is_literal
+from ._errors import ArgumentError, DTypeError, LimitError, choose
+from ._operands import items_of, literal_type
 from ._scope import open_scope, scope_for
 from ._tensor import Tensor
 
@@ -47,8 +48,6 @@ _POINTERS = ("list", "counted", "pointer", "keywords", "result", "results")
 
 # The results of these share their operand's storage.
 _VIEWS = {"sn_reshape", "sn_flatten", "sn_squeeze", "sn_unsqueeze"}
-# A Python number or list takes the type of the op's other operands, but these have types of their own.
-_OWN_TYPES = {"batch_indices", "codes", "condition", "indices", "lengths", "positions", "starts"}
 
 
 class Rng(ctypes.Structure):
@@ -63,7 +62,9 @@ class Api:
         enums: Mapping[str, Mapping[str, int]],
         structs: Mapping[str, tuple[Member, ...]],
         functions: Mapping[str, tuple[bool, tuple[Member, ...]]],
+        unary_parameters: Mapping[str, tuple[str, ...]],
     ) -> None:
+        self.unary_parameters = unary_parameters
         self.enums, self.structs, self.functions = enums, structs, functions
         # It keeps the GIL during calls, since no op blocks. The extension leads to the library's symbols.
         self._library = ctypes.PyDLL(_native.__file__, os.RTLD_NOLOAD)
@@ -99,13 +100,6 @@ class Api:
         return _Call(self, name, arguments).make()
 
 
-def _flatten(value: Any) -> Iterator[Any]:
-    """The operands in an argument, which may be a list of them."""
-    if type(value) in (list, tuple) and any(isinstance(item, Tensor) for item in value):
-        return iter(value)
-    return iter((value,))
-
-
 class _Call:
     def __init__(self, api: Api, name: str, arguments: Mapping[str, Any]) -> None:
         self._api, self._name, self._arguments = api, name, arguments
@@ -120,7 +114,7 @@ class _Call:
 
     def _find_runtime(self) -> Runtime:
         for argument in self._arguments.values():
-            for value in _flatten(argument):
+            for value in items_of(argument):
                 if isinstance(value, Tensor):
                     return value.runtime
         if scope := open_scope():
@@ -129,19 +123,23 @@ class _Call:
             self._refusal("no operand is a tensor, so it must be inside `with runtime.scope()`")
         )
 
-    def _literal_type(self) -> Any:
-        for name, kind, role, _ in self._members:
-            if kind == "sn_tensor" and role in ("value", "list") and name not in _OWN_TYPES:
-                for value in _flatten(self._arguments[name]):
-                    if value is not None and not is_literal(value):
-                        return value._settled_dtype() if isinstance(value, Tensor) else as_dense(value).dtype
-        return None
+    def _literal(self, name: str, value: Any) -> Array:
+        operands = {
+            other: self._arguments[other]
+            for other, kind, role, _ in self._members
+            if kind == "sn_tensor" and role in ("value", "list")
+        }
+        dtype = literal_type(self._name, name, operands, self._arguments.get("dtype"))
+        try:
+            return as_dense(value, dtype)
+        except DTypeError as error:
+            raise DTypeError(self._refusal(f"{name}: {error}")) from None
 
     def _tensor(self, name: str, value: Any) -> int:
         if isinstance(value, Tensor):
             return _native.address(value._handle)
-        dtype = self._literal_type() if is_literal(value) and name not in _OWN_TYPES else None
-        handle = _native.tensor_create(self._runtime._own(), is_literal(value), as_dense(value, dtype))
+        array = self._literal(name, value) if is_literal(value) else as_dense(value)
+        handle = _native.tensor_create(self._runtime._own(), is_literal(value), array)
         self._held.append(handle)
         return _native.address(handle)
 
@@ -179,7 +177,17 @@ class _Call:
         values = value if isinstance(value, tuple) else (value,)
         if len(values) > len(fields):
             raise ArgumentError(self._refusal(f"{name} is ({', '.join(fields)})"))
-        return self._struct(kind, dict(zip(fields, values, strict=False)))
+        struct = self._struct(kind, dict(zip(fields, values, strict=False)))
+        if kind == "sn_activation":
+            self._check_activation(*values)
+        return struct
+
+    def _check_activation(self, op: str, *parameters: float) -> None:
+        """One that is left out would be 0, and so make a leaky relu a relu."""
+        needed = self._api.unary_parameters.get(op, ())
+        if len(parameters) < len(needed):
+            spelling = ", ".join([f'"{op}"', *needed])
+            raise ArgumentError(self._refusal(f"this activation is written ({spelling})"))
 
     def _struct(self, kind: str, given: Mapping[str, Any]) -> Any:
         struct = self._api.c_type(kind)()
@@ -188,8 +196,13 @@ class _Call:
                 setattr(struct, name, value)
         return struct
 
+    def _length(self, name: str, values: Any) -> int:
+        if not isinstance(values, Sized):
+            raise ArgumentError(self._refusal(f"{name} must be a list or a tuple, and is {values!r}"))
+        return len(values)
+
     def _array(self, name: str, kind: str, values: Any, length: int) -> Any:
-        if len(values) > length:
+        if self._length(name, values) > length:
             raise ArgumentError(self._refusal(f"{name} has {len(values)} entries, and at most {length} fit"))
         return (self._api.c_type(kind) * length)(*[self._value(name, kind, value) for value in values])
 
@@ -204,15 +217,12 @@ class _Call:
             return self._results[-1]
         if value is None:
             return None
-        if role == "counted" and len(value) != given["count"]:
-            raise ArgumentError(
-                self._refusal(f"{name} has {len(value)} entries, and count is {given['count']}")
-            )
-        return (
-            self._value(name, kind, value)
-            if role == "pointer"
-            else self._array(name, kind, value, len(value))
-        )
+        if role == "pointer":
+            return self._value(name, kind, value)
+        length = self._length(name, value)
+        if role == "counted" and length != given["count"]:
+            raise ArgumentError(self._refusal(f"{name} has {length} entries, and count is {given['count']}"))
+        return self._array(name, kind, value, length)
 
     def _convert(self, members: tuple[Member, ...], given: Mapping[str, Any], size: int) -> Iterator[Any]:
         """Each member's name and C value. In a struct, whose `size` is not 0, None stands for zeros."""
@@ -226,12 +236,12 @@ class _Call:
                 yield name, None if pointee is None else ctypes.addressof(pointee)
             elif role in ("size", "length"):
                 yield name, size if role == "size" else len(pointee or ())
-            elif value is not None or not size:
-                is_array = role == "array"
-                yield (
-                    name,
-                    self._array(name, kind, value, length) if is_array else self._value(name, kind, value),
-                )
+            elif value is None and size:
+                continue
+            elif role == "array":
+                yield name, self._array(name, kind, value, length)
+            else:
+                yield name, self._value(name, kind, value)
 
     def _returned(self, value: Any, writable: bool = False) -> Any:
         if isinstance(value, ctypes.Array):

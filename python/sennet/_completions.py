@@ -36,7 +36,10 @@ class Completions:
     def deliver(self) -> None:
         while (ticket := _native.queue_take(self._queue)) is not None:
             if callback := self._callbacks.pop(ticket, None):
-                callback()
+                try:
+                    callback()
+                except Exception:
+                    logging.getLogger("sennet").exception("a future's callback raised")
 
 
 _by_loop: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, Completions] = weakref.WeakKeyDictionary()
@@ -44,13 +47,18 @@ _for_callbacks: Completions | None = None
 _starting = threading.Lock()
 
 
-async def wait(fence: _native.Handle) -> None:
-    loop = asyncio.get_running_loop()
+def _for_loop(loop: asyncio.AbstractEventLoop) -> Completions:
     completions = _by_loop.get(loop)
     if completions is None:
         completions = Completions()
         loop.add_reader(completions.fd, completions.deliver)
         _by_loop[loop] = completions
+    return completions
+
+
+async def wait(fence: _native.Handle) -> None:
+    loop = asyncio.get_running_loop()
+    completions = _for_loop(loop)
     waiter = loop.create_future()
 
     def wake() -> None:
@@ -68,21 +76,27 @@ def _serve(completions: Completions) -> None:
     readable = select.poll()
     readable.register(completions.fd, select.POLLIN)
     while readable.poll():
-        try:
-            completions.deliver()
-        except Exception:
-            logging.getLogger("sennet").exception("a future's callback raised")
+        completions.deliver()
 
 
-def call_when_done(fence: _native.Handle, callback: Callable[[], object]) -> None:
-    """All such calls are made by one thread, which starts with the first."""
+def for_caller() -> Completions:
+    """Those of the caller's event loop, since asyncio's own callbacks are not safe on another thread."""
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:
+        return for_threads()
+    return _for_loop(loop)
+
+
+def for_threads() -> Completions:
+    """Those that one shared thread delivers, which starts with the first call."""
     global _for_callbacks
     with _starting:
         if _for_callbacks is None:
             completions = Completions()
             threading.Thread(target=_serve, args=[completions], name="sennet callbacks", daemon=True).start()
             _for_callbacks = completions
-    _for_callbacks.watch(fence, callback)
+        return _for_callbacks
 
 
 def _forget_parent() -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 T = TypeVar("T")
+Number = TypeVar("Number", int, float)
 
 OK, PENDING, CANCELLED = 0, 1, 2
 
@@ -84,7 +85,7 @@ def choose(what: str, name: str, choices: Mapping[str, T]) -> T:
         raise ArgumentError(f"{what} is {name!r}, and must be one of {', '.join(choices)}") from None
 
 
-def check_count(what: str, count: int) -> int:
+def check_count(what: str, count: Number) -> Number:
     if count < 0:
         raise ArgumentError(f"{what} is {count}, and cannot be negative")
     return count

@@ -30,6 +30,7 @@ class Future(Generic[T]):
         self._collected: list[T] = []
         self._collecting = threading.Lock()
         self._was_cancelled = False
+        self._callbacks: list[Callable[[Future[T]], object]] = []
 
     def _wait(self, timeout_ns: int) -> tuple[int, bytes]:
         outcome = _native.fence_wait(self._fence, 0 if self._was_cancelled else timeout_ns)
@@ -69,13 +70,35 @@ class Future(Generic[T]):
         return self._collected[0]
 
     def add_done_callback(self, callback: Callable[[Future[T]], object]) -> None:
-        """Calls `callback(future)` at once if it is done, and otherwise on a thread that all callbacks share."""
+        """Calls `callback(future)` at once if it is done.
+
+        Otherwise the caller's event loop calls it, or if none is running, a thread that all callbacks share.
+        """
         from . import _completions
 
         if self.done():
             callback(self)
         else:
-            _completions.call_when_done(self._fence, lambda: callback(self))
+            self._callbacks.append(callback)
+            _completions.for_caller().watch(self._fence, lambda: self._call_back(callback))
+
+    def remove_done_callback(self, callback: Callable[[Future[T]], object]) -> int:
+        """Withdraws a callback that has not been called yet, and returns how often it had been added."""
+        removed = 0
+        while self._withdraw(callback):
+            removed += 1
+        return removed
+
+    def _withdraw(self, callback: Callable[[Future[T]], object]) -> bool:
+        try:
+            self._callbacks.remove(callback)
+        except ValueError:
+            return False
+        return True
+
+    def _call_back(self, callback: Callable[[Future[T]], object]) -> None:
+        if self._withdraw(callback):
+            callback(self)
 
     def __await__(self) -> Generator[Any, None, T]:
         """Cancelling the task that awaits cancels the work, and the other way round."""

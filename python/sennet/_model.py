@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -108,7 +109,12 @@ class Model:
         except Error as error:
             raise type(error)(f'input "{port.name}": {error}') from None
 
-    def _indices(self, names: Collection[str]) -> tuple[int, ...]:
+    def _names(self, outputs: Sequence[str] | None) -> Sequence[str]:
+        return self._output_names if outputs is None else outputs
+
+    def _indices(self, names: Collection[str] | None) -> tuple[int, ...] | None:
+        if names is None:
+            return None
         if isinstance(names, str):
             raise ArgumentError(f'outputs are named in a list: ["{names}"]')
         try:
@@ -117,10 +123,14 @@ class Model:
             raise ArgumentError(f'the model has no output "{error.args[0]}"') from None
 
     def _kept(self, outputs: Sequence[str] | None, keep: bool | Collection[str]) -> tuple[bool, ...]:
-        names = self._output_names if outputs is None else outputs
+        """For each of the run's outputs, whether it stays a tensor."""
+        names = self._names(outputs)
         if isinstance(keep, bool):
             return (keep,) * len(names)
-        kept = {self._output_names[index] for index in self._indices(keep)}
+        self._indices(keep)  # which refuses an unknown name
+        kept = set(keep)
+        if left_out := kept.difference(names):
+            raise ArgumentError(f'"{min(left_out)}" is to be kept, but is not among the outputs asked for')
         return tuple([name in kept for name in names])
 
     def run(
@@ -139,9 +149,8 @@ class Model:
         keep     the outputs to return as tensors and not as arrays, or True for all. Keep caches and state.
         seed     makes random operators repeatable, unless it is 0
         """
-        names = self._output_names if outputs is None else outputs
         # `strict` would cost a twentieth of a small model's run.
-        return dict(zip(names, self._run(inputs, outputs, keep, priority, seed)))  # noqa: B905
+        return dict(zip(self._names(outputs), self._run(inputs, outputs, keep, priority, seed)))  # noqa: B905
 
     def _run(
         self,
@@ -155,7 +164,7 @@ class Model:
             self._own(),
             self._in_order(inputs),
             self._coerce,
-            None if outputs is None else self._indices(outputs),
+            self._indices(outputs),
             seed,
             False if keep is False else self._kept(outputs, keep),
             0 if priority == "normal" else choose("priority", priority, PRIORITIES),
@@ -167,9 +176,9 @@ class Model:
     def _submit(
         self, scope: _native.Handle, inputs: Mapping[str, Any], outputs: Sequence[str] | None, seed: int
     ) -> dict[str, Tensor]:
-        wanted = None if outputs is None else self._indices(outputs)
+        wanted = self._indices(outputs)
         handles = _native.model_submit(self._own(), self._in_order(inputs), self._coerce, wanted, seed, scope)
-        names = self._output_names if outputs is None else outputs
+        names = self._names(outputs)
         return {name: Tensor(self.runtime, handle) for name, handle in zip(names, handles, strict=True)}
 
     def submit(
@@ -183,14 +192,13 @@ class Model:
         label: str | None = None,
     ) -> Future[dict[str, Any]]:
         """As `run`, but it copies the arrays and returns at once. `label` names the run in the trace."""
-        names = self._output_names if outputs is None else outputs
         keeps = self._kept(outputs, keep)
         scope = _native.scope_begin(self.runtime._own(), choose("priority", priority, PRIORITIES), label)
         try:
             tensors = self._submit(scope, inputs, outputs, seed)
         finally:
             fence = _native.scope_end(scope)
-        kept = {name: tensors[name] for name, is_kept in zip(names, keeps, strict=True) if is_kept}
+        kept = {name: tensors[name] for name in itertools.compress(self._names(outputs), keeps)}
 
         def collect() -> dict[str, Any]:
             return {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
@@ -32,8 +33,15 @@ class Recording:
         self._handle = _native.recording_begin(runtime._own())
 
     def _input(self, name: str, form: Form) -> Tensor:
-        sizes = np.array([-1 if size is None else size for size in form[1]], np.int64).tobytes()
-        return Tensor(self.runtime, _native.recording_input(self._handle, name, code_of(form[0]), sizes))
+        try:
+            dtype, shape = form
+            sizes = np.array([-1 if size is None else operator.index(size) for size in shape], np.int64)
+        except (TypeError, ValueError):
+            raise ArgumentError(
+                f'input "{name}" must be (dtype, shape), with None for an open size'
+            ) from None
+        handle = _native.recording_input(self._handle, name, code_of(dtype), sizes.tobytes())
+        return Tensor(self.runtime, handle)
 
     def _call(self, function: Callable[..., Mapping[str, Tensor]], inputs: Mapping[str, Form]) -> None:
         current.set(self)

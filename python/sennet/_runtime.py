@@ -56,7 +56,7 @@ class Runtime:
         gemm: Literal["auto", "blas", "builtin"] = "auto",
         isa: str | None = None,
     ) -> None:
-        spin_ns = 0 if spin is None else check_count("spin", round(spin * 1e9)) or _NO_SPIN
+        spin_ns = 0 if spin is None else round(check_count("spin", spin) * 1e9) or _NO_SPIN
         settings = (
             threads or 0,
             choose("gemm", gemm, _GEMMS),

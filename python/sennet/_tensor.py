@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Generator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 _DLPACK_CPU = 1
 _EXACT_IN_DOUBLE = 2**53
 _FARTHEST = 2**63 - 1
+_TYPE_NEEDED = (
+    "The op waited for the tensor to learn its type. A recording cannot: there, write np.float32(0) for 0, "
+    "and ops.and_(a, b) for a & b."
+)
 
 _Operator = Callable[["Tensor", Any], "Tensor"]
 
@@ -71,7 +75,11 @@ class Tensor:
 
     def _settled_dtype(self) -> np.dtype[Any]:
         if self.dtype is None:
-            self.wait()
+            try:
+                self.wait()
+            except ArgumentError as error:
+                error.add_note(_TYPE_NEEDED)
+                raise
         return TYPES[_native.tensor_form(self._handle)[0]]
 
     def _written(self) -> Future[Self]:
@@ -159,8 +167,9 @@ class Tensor:
         sizes: Any = shape[0] if len(shape) == 1 else shape
         return ops.reshape(self, sizes)
 
-    def transpose(self, *axes: int) -> Tensor:
-        return ops.transpose(self, axes)
+    def transpose(self, *axes: int | Sequence[int]) -> Tensor:
+        perm: Any = axes[0] if len(axes) == 1 else axes
+        return ops.transpose(self, perm)
 
     def __getitem__(self, key: Any) -> Tensor:
         """NumPy's integers, slices and ellipsis, or one array of indices along the first axis. It copies."""
@@ -208,13 +217,14 @@ class Tensor:
     __gt__, __ge__ = _comparison("greater"), _comparison("greater_equal")
     __hash__ = object.__hash__
 
+    def _compare(self, op: str, other: object) -> Any:
+        return NotImplemented if other is None or isinstance(other, str) else _binary(op, self, other)
+
     def __eq__(self, other: object) -> Tensor:  # type: ignore[override]
-        return NotImplemented if other is None or isinstance(other, str) else _binary("equal", self, other)  # type: ignore[no-any-return]
+        return cast(Tensor, self._compare("equal", other))
 
     def __ne__(self, other: object) -> Tensor:  # type: ignore[override]
-        return (
-            NotImplemented if other is None or isinstance(other, str) else _binary("not_equal", self, other)
-        )  # type: ignore[no-any-return]
+        return cast(Tensor, self._compare("not_equal", other))
 
     def __matmul__(self, other: Any) -> Tensor:
         return ops.matmul(self, other)

@@ -5,7 +5,7 @@ binary = in_wheel + {'install_rpath': '$ORIGIN', 'link_args': get_option('debug'
 modules = []
 foreach name : [
   '__init__.py', '__main__.py', '_arrays.py', '_calls.py', '_completions.py', '_errors.py', '_future.py',
-  '_model.py', '_native.pyi', '_recording.py', '_runtime.py', '_scope.py', '_source.py',
+  '_model.py', '_native.pyi', '_operands.py', '_recording.py', '_runtime.py', '_scope.py', '_source.py',
   '_tensor.py', '_trace.py', 'backend.py', 'onnxruntime.py', 'ray.py', 'py.typed', 'NOTICE',
 ]
   modules += custom_target(input: name, output: name, command: ['cp', '@INPUT@', '@OUTPUT@'], kwargs: in_wheel)

@@ -393,9 +393,14 @@ class InferenceSession:
         user_data: Any,
         run_options: RunOptions | None = None,
     ) -> None:
-        def report(future: Future[dict[str, Any]]) -> None:
+        """Calls back on another thread, as ONNX Runtime does, even where the caller has an event loop."""
+        from . import _completions
+
+        future = self._submit(output_names, input_feed, run_options, False)
+
+        def report() -> None:
             error = future.exception()
             outputs = [] if error else [future.result()[name] for name in output_names or self._all_outputs]
             callback(outputs, user_data, str(error or ""))
 
-        self._submit(output_names, input_feed, run_options, False).add_done_callback(report)
+        _completions.for_threads().watch(future._fence, report)

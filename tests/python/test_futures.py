@@ -132,6 +132,37 @@ class Asyncio(Case):
 
         self.complete(main())
 
+    def test_wait_takes_futures_and_returns_at_the_first(self) -> None:
+        async def main() -> None:
+            with gate(self.runtime) as late:
+                with gate(self.runtime) as early:
+                    first, second = (self.relu.submit({"x": x}) for x in (early, late))
+                    waiting = asyncio.create_task(
+                        asyncio.wait([first, second], return_when="FIRST_COMPLETED")
+                    )
+                    await asyncio.sleep(0)
+                self.assertEqual(await waiting, ({first}, {second}))
+            self.assertEqual(await asyncio.wait([first, second]), ({first, second}, set()))
+
+        self.complete(main())
+
+    def test_callbacks_run_on_the_loop_unless_they_are_removed(self) -> None:
+        async def main() -> None:
+            removed: list[object] = []
+            called = asyncio.get_running_loop().create_future()
+            with self.assertLogs("sennet"):
+                with gate(self.runtime) as x:
+                    future = self.relu.submit({"x": x})
+                    future.add_done_callback(removed.append)
+                    future.add_done_callback(lambda _: 1 / 0)
+                    future.add_done_callback(lambda _: called.set_result(threading.current_thread()))
+                    self.assertEqual(future.remove_done_callback(removed.append), 1)
+                self.assertIs(await called, threading.current_thread())
+                await asyncio.sleep(0)
+            self.assertEqual(removed, [])
+
+        self.complete(main())
+
     def test_a_failure_is_raised_where_it_is_awaited(self) -> None:
         async def main() -> None:
             with gate(self.runtime, X[0]) as x:

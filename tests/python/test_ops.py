@@ -116,6 +116,7 @@ class Tensors(Case):
         x = self.runtime.tensor(X)
         self.same(~(x > 0) | (abs(-x) == 6), ~(X > 0) | (abs(X) == 6))
         self.same(X.T @ x @ x.transpose(1, 0), X.T @ X @ X.T)
+        self.same(x.transpose((1, 0)), X.T)
         self.assertEqual(int(self.runtime.tensor(1) + (2**60 + 1)), 2**60 + 2)
         self.assertNotEqual(x, None)
 
@@ -200,6 +201,31 @@ class Ops(Case):
         heads = self.x.reshape(1, 1, 2, 3)
         self.near(ops.causal_attention(heads, heads, heads)[0, 0, 0], X[0])
 
+    def test_a_number_beside_codes_takes_the_type_that_its_place_needs(self) -> None:
+        self.same(ops.quantise(self.x, 0.5, 20), np.uint8(2 * X + 20))
+        self.same(ops.quantise(self.x, 0.5, -3, dtype=np.int8), np.int8(2 * X - 3))
+        a, b = self.runtime.tensor([[3, 5]], np.uint8), np.int8([[1], [-4]])
+        self.same(ops.dequantise(a, 2, 1), np.float32([[4, 8]]))
+        scaled = ops.matmul_integer(
+            a, b, a_zero_point=1, b_zero_point=-1, a_scale=0.5, b_scale=3, bias=[0.25]
+        )
+        self.same(scaled, np.float32([[-11.75]]))
+        self.same(
+            ops.quantised_conv(a.reshape(1, 1, 2), b.reshape(1, 1, 2), x_scale=0.5), np.float32([[[-8.5]]])
+        )
+        frame = self.runtime.tensor(np.arange(12).reshape(2, 2, 3), np.uint8)
+        self.same(ops.crop_frame(frame, [[1, 1, 2, 2]], 1, 1, scale=1).reshape(3), np.float32([9, 10, 11]))
+        with self.assertRaisesRegex(sennet.DTypeError, "dequantise: zero_point: .* do not fit uint8"):
+            ops.dequantise(a, 2, -1)
+
+    def test_a_list_of_bools_is_a_mask_that_hides(self) -> None:
+        heads = self.x.reshape(1, 1, 2, 3)
+        self.near(ops.attention(heads, heads, heads, mask=[True, False])[0, 0], X[[0, 0]])
+
+    def test_a_docstring_explains_the_keywords(self) -> None:
+        self.assertIn("alpha: Multiplies the product.", ops.matmul.__doc__)
+        self.assertIn("strides: 0 means 1", ops.conv.__doc__)
+
     def test_a_stream_of_draws_advances_and_replays(self) -> None:
         rng = sennet.Rng(7)
         with self.runtime.scope():
@@ -216,6 +242,13 @@ class Ops(Case):
             (lambda: ops.split(self.x, 0, 2, sizes=[2]), "count is 2"),
             (lambda: ops.split(self.x, 0, -1), "count cannot be"),
             (lambda: ops.max_pool(self.x, kernel=[1] * 4), "4 entries"),
+            (lambda: ops.max_pool(self.x, kernel=2), "kernel must be a list"),
+            (lambda: ops.concat(self.x, 0), "must be a list"),
+            (lambda: ops.dense(self.x, X.T, activation="leaky_relu"), r'\("leaky_relu", alpha\)'),
+            (lambda: ops.dense(self.x, X.T, activation=("clip", 0)), r'\("clip", alpha, beta\)'),
+            (lambda: self.relu.run({"x": X}, outputs=[], keep=["y"]), "not among the outputs"),
+            (lambda: self.runtime.record(dict, x=X), r"\(dtype, shape\)"),
+            (lambda: self.runtime.record(dict, x=("f", ["n"])), "None for an open size"),
             (lambda: ops.add(self.x, None), "add"),
             (lambda: ops.dropout(7, self.x, 0.5), "Rng"),
             (lambda: ops.relu(X), "runtime.scope"),
@@ -237,6 +270,13 @@ class Recordings(Case):
         for x in X, X[:1]:
             self.same(model.run({"x": x})["y"], np.maximum(2 * x, 0) @ X.T)
         self.assertEqual(calls.item(), 2)
+
+    def test_an_op_that_needs_a_recorded_type_says_what_to_write(self) -> None:
+        with self.assertRaises(sennet.ArgumentError) as caught:
+            self.runtime.record(lambda x: {"y": ops.where(x > 0, x, 0)}, x=("f", [2, 3]))
+        self.assertIn("np.float32(0)", caught.exception.__notes__[0])
+        model = self.runtime.record(lambda x: {"y": ops.where(x > 0, x, np.float32(0))}, x=("f", [2, 3]))
+        self.same(model.run({"x": X})["y"], np.maximum(X, 0))
 
     def test_a_recorded_tensor_has_no_elements(self) -> None:
         leaked: list[sennet.Tensor] = []

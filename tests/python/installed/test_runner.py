@@ -14,8 +14,10 @@ import sennet.backend
 EXCLUDED = {
     r"bernoulli.*|training_dropout(_default)?(_mask)?": "their expected outputs are NumPy's own draws",
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "ONNX's releases disagree",
-    r"dft_inverse(_opset19)?|geglu_float16(_expanded)?": "a result near 0 is off by 5e-7, where 1e-7 is allowed",
-    r"logsoftmax_small_log_probability_.*_expanded.*|sce_small_loss_float64_[a-z]+": "a logarithm within a rounding of log(1) is 0",
+    r"dft_inverse(_opset19)?": "the true result is 0, and the expected one is the reference's own rounding error",
+    r"geglu_float16(_expanded)?": "gelu's error is bounded absolutely, and gelu(-4) is near 0",
+    r"logsoftmax_small_log_probability_float(32|64)_.*_expanded(_ver18)?": "the graph itself rounds its sum to 1",
+    r"sce_small_loss_float64_[a-z]+": "a logarithm within a rounding of log(1) is 0",
 }
 
 
