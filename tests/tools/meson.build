@@ -9,7 +9,7 @@ if python.found() and is_variable('sennet_command') and not meson.is_cross_build
   scripts = ['command', 'critical_path', 'images', 'inputs', 'many', 'onnx_cases', 'outputs']
   # A sanitized library cannot be loaded into Python, nor run under a cap on address space.
   if get_option('b_sanitize') == 'none'
-    scripts += ['cpp', 'layouts', 'limits', 'listings', 'trace']
+    scripts += ['cpp', 'layouts', 'limits', 'listings', 'released', 'trace']
   endif
   foreach name : scripts
     test(
