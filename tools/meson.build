@@ -24,10 +24,10 @@ endforeach
 # The command has the library linked in, so that it runs from any folder.
 sennet_command = executable(
   'sennet',
-  'cli/arguments.c', 'cli/bench.c', 'cli/check.c', 'cli/contents.c', 'cli/decode.c', 'cli/errors.c', 'cli/feed.c',
-  'cli/files.c', 'cli/image.c', 'cli/inspect.c', 'cli/json.c', 'cli/literal.c', 'cli/main.c', 'cli/many.c',
-  'cli/npy.c', 'cli/npz.c', 'cli/profile.c', 'cli/progress.c', 'cli/report.c', 'cli/run.c', 'cli/sink.c',
-  'cli/sizes.c', 'cli/sound.c', 'cli/sources.c', 'cli/tensors.c',
+  'cli/arguments.c', 'cli/bench.c', 'cli/check.c', 'cli/contents.c', 'cli/errors.c', 'cli/feed.c', 'cli/files.c',
+  'cli/image.c', 'cli/image_file.c', 'cli/inspect.c', 'cli/json.c', 'cli/labels.c', 'cli/literal.c', 'cli/main.c',
+  'cli/many.c', 'cli/npy.c', 'cli/npz.c', 'cli/profile.c', 'cli/progress.c', 'cli/report.c', 'cli/run.c', 'cli/sink.c',
+  'cli/sizes.c', 'cli/sound.c', 'cli/sound_file.c', 'cli/sources.c', 'cli/tensors.c',
   'cli/trace/graph.c', 'cli/trace/path.c', 'cli/trace/read.c', 'cli/trace/simulate.c', 'cli/trace/svg.c',
   'cli/trace/trace.c',
   include_directories: 'cli',

@@ -65,6 +65,18 @@ class Images(Case):
         grey = self.run_on(picture, shape=(1, "h", "w", 1))
         np.testing.assert_allclose(grey[0, ..., 0].astype(int), np.asarray(picture.convert("L")), atol=1)
 
+    def test_the_channels_go_where_the_shape_has_room(self):
+        picture = Image.new("RGB", (6, 5))
+        for declared, want in [
+            (("n", "c", "h", "w"), (1, 3, 5, 6)),
+            (("n", "h", "w", 4), (1, 5, 6, 4)),
+            ((1, 3, "h", 3), (1, 3, 5, 3)),
+            (("n", "h", "w"), (1, 5, 6)),
+            ((3, "h", "w"), (3, 5, 6)),
+            ((1, "w", 3), (1, 6, 3)),
+        ]:
+            self.assertEqual(self.run_on(picture, shape=declared).shape, want)
+
     def test_a_cut_off_image_is_refused(self):
         for name in ("x.png", "x.jpg"):
             self.run_on(Image.fromarray(PIXELS), name=name)

@@ -27,6 +27,16 @@ class Many(Case):
         text = self.sennet("run", "m.onnx", "-i", "k=2", "--json", *words, status=status, stream="stdout")
         return [json.loads(line) for line in text.splitlines()]
 
+    def test_words_that_name_no_file_say_so(self):
+        self.assertIn("no file matches in/*.png", self.sennet("run", "m.onnx", "-i", "x=in/*.png", status=1))
+        self.assertIn("nor a list of numbers", self.sennet("run", "m.onnx", "-i", "x=1,2,3o", status=1))
+        self.assertIn('"x" is given no value', self.sennet("run", "m.onnx", "-i", "x=", status=1))
+
+    def test_a_folder_that_is_named_like_an_array_gets_a_warning(self):
+        text = self.sennet("run", "m.onnx", "-i", "k=2", "-i", "x=3", "-o", "y.npy", stream="stderr")
+        self.assertIn("y.npy will be a folder", text)
+        self.assertEqual(np.load(self.folder / "y.npy/output_0.npy").tolist(), [6])
+
     def test_each_file_gets_its_own_result_in_order_however_they_are_named(self):
         paths = [f"in/{name}" for name in NAMES]
         want = [(path, [2 * number] * (1 + number % 3)) for number, path in enumerate(paths)]
@@ -35,6 +45,7 @@ class Many(Case):
             ["-i", "x=in/", "--in-flight=1", "--threads=1"],
             ["-i", *paths, "--in-flight=100"],
             [f"--input=x={path}" for path in paths],
+            ["-i", "x=in/*.npy"],
             ["-i", "x=in/?.npy", "-i", "x=in/1?.npy"],
         ):
             got = [(line["file"], line["outputs"][0]["values"]) for line in self.lines(*words)]

@@ -1,3 +1,4 @@
+/* The options of every verb, in one table, and the parsers of their values. */
 #include "cli.h"
 
 #include <ctype.h>
@@ -6,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum flag_kind { SWITCH, WORD, WORDS, COUNT, NUMBER, CHANNELS } flag_kind;
+/* A count is a whole number from 1, and a number one from 0. Words may be given several times. */
+typedef enum flag_kind { SWITCH, WORD, WORDS, COUNT, NUMBER, CHANNELS, GEMM } flag_kind;
 
 #define FIELD(name) offsetof(arguments, name)
 static const struct flag {
@@ -51,7 +53,7 @@ static const struct flag {
     {"--threads", NULL, "N", RUN | BENCH | CHECK, COUNT, FIELD(threads),
      "by default, as many as there are CPUs to use"},
     {"--trace", NULL, "FILE", RUN | BENCH | CHECK, WORD, FIELD(trace), "write a trace for Perfetto"},
-    {"--gemm", NULL, "auto|blas|builtin", RUN | BENCH | CHECK, WORD, FIELD(gemm), "who multiplies matrices"},
+    {"--gemm", NULL, "auto|blas|builtin", RUN | BENCH | CHECK, GEMM, FIELD(gemm), "who multiplies matrices"},
     {"--skip-passes", NULL, "LIST", RUN | BENCH | CHECK, WORD, FIELD(skip_passes),
      "rewrites to leave out, or \"all\""},
 };
@@ -75,7 +77,10 @@ bool parse_shape(const char *words, sn_shape *shape) {
     shape->dims[shape->rank++] = strtoll(words, &end, 10);
     words = end + strspn(end, " ");
     if (!words[strspn(words, ",]) ")]) return sn_shape_count(*shape) >= 0;
-    words += strncmp(words, "×", strlen("×")) == 0 ? strlen("×") : strchr("xX,", *words) ? 1 : 0;
+    if (strncmp(words, "×", strlen("×")) == 0)
+      words += strlen("×");
+    else if (strchr("xX,", *words))
+      words++;
     words += strspn(words, " ");
   }
   return false;
@@ -104,7 +109,19 @@ static bool parse_channels(const char *words, channel_values *channels) {
     if (end > words && *end == '/') value /= strtof(end + 1, &end);
     if (end == words || !isfinite(value)) return false;
     channels->values[channels->count++] = value;
-    if (*(words = end) != ',') return !*words;
+    if (*end != ',') return *end == '\0';
+    words = end;
+  }
+  return false;
+}
+
+static bool parse_gemm(const char *name, sn_gemm *gemm) {
+  static const char *const names[] = {
+      [SN_GEMM_AUTO] = "auto", [SN_GEMM_BLAS] = "blas", [SN_GEMM_BUILTIN] = "builtin"};
+  for (sn_gemm each = SN_GEMM_AUTO; each <= SN_GEMM_BUILTIN; each++) {
+    if (strcmp(name, names[each]) != 0) continue;
+    *gemm = each;
+    return true;
   }
   return false;
 }
@@ -125,6 +142,8 @@ static bool set_flag(const struct flag *flag, const char *value, arguments *args
   case CHANNELS:
     return parse_channels(value, field) ||
            fail(error, "%s takes 1 to 4 numbers between commas, not \"%s\"", flag->name, value);
+  case GEMM:
+    return parse_gemm(value, field) || fail(error, "--gemm takes auto, blas or builtin, not \"%s\"", value);
   case COUNT:
   case NUMBER:
     errno = 0;
@@ -161,6 +180,15 @@ static bool check_sizes(const arguments *args, sn_error *error) {
   return true;
 }
 
+static bool check_operands(verb_bit verb, word_list paths, sn_error *error) {
+  if (verb == CHECK) return paths.count > 0 || fail(error, "name a folder");
+  if (verb == TRACE) return paths.count == 1 || fail(error, "name one trace");
+  if (paths.count == 0) return fail(error, "name a model");
+  if (verb == RUN || paths.count == 1) return true;
+  if (verb == INSPECT) return fail(error, "name one model");
+  return fail(error, "name one model; give \"%s\" with -i if it is an input", paths.items[1]);
+}
+
 bool parse_arguments(verb_bit verb, int count, char **words, arguments *args, sn_error *error) {
   *args = (arguments){0};
   for (int i = 0; i < count; i++) {
@@ -169,18 +197,16 @@ bool parse_arguments(verb_bit verb, int count, char **words, arguments *args, sn
       continue;
     }
     const struct flag *flag = find_flag(verb, words[i]);
-    const char *value = strchr(words[i], '=');
     if (!flag) return fail(error, "there is no option %s", words[i]);
-    if (flag->kind == SWITCH ? value != NULL : !value && i + 1 == count)
-      return fail(error, "%s takes %s", flag->name, flag->kind == SWITCH ? "no value" : flag->value);
-    if (!set_flag(flag, value ? value + 1 : flag->kind == SWITCH ? "" : words[++i], args, error))
-      return false;
+    const char *equals = strchr(words[i], '='), *value = equals ? equals + 1 : "";
+    if (flag->kind == SWITCH && equals) return fail(error, "%s takes no value", flag->name);
+    if (flag->kind != SWITCH && !equals) {
+      if (i + 1 == count) return fail(error, "%s takes %s", flag->name, flag->value);
+      value = words[++i];
+    }
+    if (!set_flag(flag, value, args, error)) return false;
   }
-  if (!check_sizes(args, error)) return false;
-  if (verb == TRACE) return args->paths.count == 1 || fail(error, "name one trace");
-  if (args->paths.count == 0) return fail(error, "name a %s", verb == CHECK ? "folder" : "model");
-  return verb == CHECK || verb == RUN || args->paths.count == 1 ||
-         fail(error, "name one model; give \"%s\" with -i if it is an input", args->paths.items[1]);
+  return check_sizes(args, error) && check_operands(verb, args->paths, error);
 }
 
 void free_arguments(arguments *args) {

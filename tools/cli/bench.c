@@ -29,27 +29,30 @@ static double percentile(double *samples, long count, long percent) {
   return samples[(count * percent + 99) / 100 - 1];
 }
 
-/* The runs of one measurement, which its flights claim in turn. */
+/* The runs of one measurement, which its chains claim in turn. */
 typedef struct series {
   const bench *bench;
   long runs;
   _Atomic long claimed;
   _Atomic bool failed;
-  sn_error *error; /* the first flight to fail sets it */
+  sn_error *error; /* the first chain to fail sets it */
   double *latencies, *submissions;
 } series;
 
-typedef struct flight {
+/* Runs that follow one another. There are as many chains as runs in flight. */
+typedef struct chain {
   series *series;
   tensor_list outputs;
   long run;
   double start_ms;
-} flight;
+} chain;
 
 /* Submits the next run, or returns NULL if none is left. */
-static sn_fence *take_off(flight *self) {
+static sn_fence *submit_next(chain *self) {
   series *all = self->series;
-  if (all->failed || (self->run = all->claimed++) >= all->runs) return NULL;
+  if (all->failed) return NULL;
+  self->run = all->claimed++;
+  if (self->run >= all->runs) return NULL;
   const bench *owner = all->bench;
   self->start_ms = now_ms();
   sn_fence *done =
@@ -58,12 +61,12 @@ static sn_fence *take_off(flight *self) {
   return done;
 }
 
-static void crash(series *all, const sn_error *cause) {
+static void note_failure(series *all, const sn_error *cause) {
   if (!atomic_exchange(&all->failed, true)) *all->error = *cause;
 }
 
 /* An inference is over when its outputs can be read. */
-static void land(flight *self, sn_fence *done) {
+static void finish_run(chain *self, sn_fence *done) {
   sn_error cause;
   bool readable = await(done, &cause);
   for (size_t i = 0; readable && i < self->outputs.count; i++) {
@@ -72,16 +75,16 @@ static void land(flight *self, sn_fence *done) {
     sn_pin_release(pin);
   }
   self->series->latencies[self->run] = now_ms() - self->start_ms;
-  if (!readable) crash(self->series, &cause);
+  if (!readable) note_failure(self->series, &cause);
 }
 
 /* Each completion submits the next run, so that no thread is woken to compete with the workers. */
-static void fly_on(sn_fence *landed, void *user) {
-  flight *self = user;
-  if (landed) land(self, sn_fence_retain(landed));
-  sn_fence *done = take_off(self);
-  sn_status status = done ? sn_fence_on_done(done, fly_on, self) : SN_OK;
-  if (status != SN_OK) crash(self->series, &(sn_error){status, "out of memory"});
+static void continue_chain(sn_fence *previous, void *user) {
+  chain *self = user;
+  if (previous) finish_run(self, sn_fence_retain(previous));
+  sn_fence *done = submit_next(self);
+  sn_status status = done ? sn_fence_on_done(done, continue_chain, self) : SN_OK;
+  if (status != SN_OK) note_failure(self->series, &(sn_error){status, "out of memory"});
   sn_fence_release(done);
 }
 
@@ -92,17 +95,21 @@ static void show_runs(progress *counter, const series *all) {
 
 static bool measure(const bench *self, long runs, long in_flight, figures *result, sn_error *error) {
   if (in_flight > runs) in_flight = runs;
-  series all = {self, runs, .error = error, .latencies = allocate(2 * (size_t)runs, sizeof(double))};
+  series all = {
+      .bench = self, .runs = runs, .error = error, .latencies = allocate(2 * (size_t)runs, sizeof(double))};
   all.submissions = all.latencies + runs;
-  flight *flights = allocate((size_t)in_flight, sizeof *flights);
+  chain *chains = allocate((size_t)in_flight, sizeof *chains);
   for (long i = 0; i < in_flight; i++)
-    flights[i] = (flight){&all, make_tensor_list(self->output_names.count)};
+    chains[i] = (chain){.series = &all, .outputs = make_tensor_list(self->output_names.count)};
   progress counter = start_progress(self->shows_progress);
   double start = now_ms();
   if (in_flight == 1) {
-    for (sn_fence *done; (done = take_off(flights)); show_runs(&counter, &all)) land(flights, done);
+    for (sn_fence *done = submit_next(chains); done; done = submit_next(chains)) {
+      finish_run(chains, done);
+      show_runs(&counter, &all);
+    }
   } else {
-    for (long i = 0; i < in_flight; i++) fly_on(NULL, &flights[i]);
+    for (long i = 0; i < in_flight; i++) continue_chain(NULL, &chains[i]);
     while (sn_runtime_wait(self->runtime, PROGRESS_MS * UINT64_C(1000000)) == SN_PENDING)
       show_runs(&counter, &all);
   }
@@ -111,8 +118,8 @@ static bool measure(const bench *self, long runs, long in_flight, figures *resul
   result->median_ms = percentile(all.latencies, runs, 50);
   result->p99_ms = percentile(all.latencies, runs, 99);
   result->submit_us = percentile(all.submissions, runs, 50);
-  for (long i = 0; i < in_flight; i++) free_tensor_list(flights[i].outputs);
-  free(flights);
+  for (long i = 0; i < in_flight; i++) free_tensor_list(chains[i].outputs);
+  free(chains);
   free(all.latencies);
   return !all.failed;
 }
@@ -167,11 +174,18 @@ static bool profile(const bench *self, const arguments *args, long runs, sn_erro
   return true;
 }
 
+/* A slow model still gets enough runs for a median, and a tiny one no more than about 100,000. */
+static long runs_for_a_second(double run_ms) {
+  enum { FEWEST_RUNS = 10 };
+  const double overhead_ms = 0.01;
+  return FEWEST_RUNS + (long)(1e3 / (run_ms + overhead_ms));
+}
+
 static bool run_bench(const bench *self, const arguments *args, double load_ms, sn_error *error) {
   figures first, warm, timed;
   if (!measure(self, 1, 1, &first, error) || !measure(self, WARM_UP_RUNS - 1, 1, &warm, error)) return false;
-  long in_flight = args->in_flight ? args->in_flight : 1,
-       runs = args->runs ? args->runs : 10 + (long)(1e3 / (warm.median_ms + 0.01));
+  long in_flight = args->in_flight ? args->in_flight : 1;
+  long runs = args->runs ? args->runs : runs_for_a_second(warm.median_ms);
   if (!measure(self, runs, in_flight, &timed, error)) return false;
   print_figures(self, &timed, load_ms, first.median_ms, runs, in_flight, args->json);
   if (!save_trace(self->runtime, args, error)) return false;

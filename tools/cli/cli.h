@@ -22,7 +22,8 @@ typedef struct channel_values {
 
 typedef struct arguments {
   word_list paths, inputs, shapes, dims, selected;
-  const char *output, *trace, *labels, *skip_passes, *gemm, *scope, *svg;
+  const char *output, *trace, *labels, *skip_passes, *scope, *svg;
+  sn_gemm gemm;
   long threads, top, runs, in_flight, seed, rate, last, slowest;
   channel_values scale, mean, std;
   bool bgr, json, profile, nodes;

@@ -7,7 +7,7 @@
 
 #include "cli.h"
 
-/* decode.c and image.c */
+/* image_file.c and image.c */
 
 typedef struct image {
   unsigned char *rgba; /* for the caller to free */
@@ -20,7 +20,7 @@ bool decode_image(const char *data, size_t size, image *picture, sn_error *error
 sn_tensor *image_for_port(sn_runtime *runtime, const image *picture, const sn_port *port,
                           const arguments *args, sn_error *error);
 
-/* sound.c */
+/* sound_file.c and sound.c */
 
 typedef struct sound {
   float *samples; /* frames x channels, for the caller to free */
@@ -80,6 +80,9 @@ text member_names(const npz *arrays);
 /* Whether the word is numbers, such as 16000, 1,2,3 or [[1, 2], [3, 4]], and no file has that name. */
 bool is_literal(const char *word);
 bool is_lone_number(const char *literal);
+
+/* Whether a word that is no literal starts as a list of numbers, and names no file. */
+bool is_mistyped_list(const char *word);
 
 /* `usual` is the shape that the input would get with nothing to go by. A lone number fills it, and a flat
  * list is laid along the port's last open axis. */

@@ -37,6 +37,11 @@ bool is_literal(const char *word) {
   return true;
 }
 
+bool is_mistyped_list(const char *word) {
+  const char *at = word + strspn(word, PUNCTUATION);
+  return read_number(&at, &(long double){0}) && *at == ',' && access(word, F_OK) != 0;
+}
+
 bool is_lone_number(const char *literal) {
   literal += strspn(literal, SPACES);
   literal += strcspn(literal, PUNCTUATION);

@@ -1,3 +1,4 @@
+/* Finds the verb, and gives it a runtime. */
 #include "cli.h"
 
 #include <fcntl.h>
@@ -53,22 +54,17 @@ static bool is_help(const char *word) {
   return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
 }
 
-static bool choose_gemm(const char *name, sn_gemm *gemm, sn_error *error) {
-  static const char *const names[] = {
-      [SN_GEMM_AUTO] = "auto", [SN_GEMM_BLAS] = "blas", [SN_GEMM_BUILTIN] = "builtin"};
-  for (*gemm = SN_GEMM_AUTO; *gemm <= SN_GEMM_BUILTIN; ++*gemm)
-    if (!name || strcmp(name, names[*gemm]) == 0) return true;
-  return fail(error, "--gemm takes auto, blas or builtin, not \"%s\"", name);
+static bool start_trace(sn_runtime *runtime, const arguments *args, sn_error *error) {
+  enum { TRACE_EVENTS = 1 << 18 };
+  if (!args->trace) return true;
+  return sn_trace_start(runtime, SN_OPTIONS(sn_trace_options, .capacity = TRACE_EVENTS), error) == SN_OK;
 }
 
-static int perform(const struct verb *verb, const arguments *args, sn_gemm gemm) {
+static int perform(const struct verb *verb, const arguments *args) {
   sn_error error;
-  sn_runtime *runtime =
-      sn_runtime_create(SN_OPTIONS(sn_runtime_options, .threads = (int)args->threads, .gemm = gemm), &error);
-  bool done = runtime &&
-              (!args->trace ||
-               sn_trace_start(runtime, SN_OPTIONS(sn_trace_options, .capacity = 1 << 18), &error) == SN_OK) &&
-              verb->act(runtime, args, &error);
+  sn_runtime *runtime = sn_runtime_create(
+      SN_OPTIONS(sn_runtime_options, .threads = (int)args->threads, .gemm = args->gemm), &error);
+  bool done = runtime && start_trace(runtime, args, &error) && verb->act(runtime, args, &error);
   sn_runtime_destroy(runtime);
   fflush(stdout);
   if (!done && error.message[0]) fprintf(stderr, "sennet: %s\n", error.message);
@@ -84,10 +80,9 @@ static int start(const struct verb *verb, int count, char **words) {
   }
   arguments args;
   sn_error error;
-  sn_gemm gemm = SN_GEMM_AUTO;
   int status = EXIT_USAGE;
-  if (parse_arguments(verb->bit, count, words, &args, &error) && choose_gemm(args.gemm, &gemm, &error))
-    status = perform(verb, &args, gemm);
+  if (parse_arguments(verb->bit, count, words, &args, &error))
+    status = perform(verb, &args);
   else
     fprintf(stderr, "sennet: %s\nSee `sennet %s --help`.\n", error.message, verb->name);
   free_arguments(&args);

@@ -53,40 +53,55 @@ static bool parse_dictionary(const char *dictionary, header *about, sn_error *er
   return sn_shape_count(about->shape) >= 0 || fail(error, "its shape is too large");
 }
 
-static void copy_elements(unsigned char *to, const char *from, const header *about) {
-  size_t size = sn_dtype_size(about->dtype), count = (size_t)sn_shape_count(about->shape);
-  if (!about->big_endian && !about->fortran_order) memcpy(to, from, count * size);
-  for (size_t i = 0; (about->big_endian || about->fortran_order) && i < count; i++) {
-    size_t source = about->fortran_order ? 0 : i, rest = i;
-    for (int axis = about->shape.rank - 1; about->fortran_order && axis >= 0; axis--) {
-      size_t length = (size_t)about->shape.dims[axis];
-      source = source * length + rest % length;
-      rest /= length;
-    }
-    for (size_t byte = 0; byte < size; byte++)
-      to[i * size + byte] = (unsigned char)from[source * size + (about->big_endian ? size - 1 - byte : byte)];
+/* Where a file in Fortran order has the element that is at `index` in C order. */
+static size_t fortran_index(size_t index, const sn_shape *shape) {
+  size_t place = 0;
+  for (int axis = shape->rank - 1; axis >= 0; axis--) {
+    size_t length = (size_t)shape->dims[axis];
+    place = place * length + index % length;
+    index /= length;
   }
-  for (size_t i = 0; about->dtype == SN_BOOL && i < count; i++) to[i] = to[i] != 0;
+  return place;
 }
 
-/* Returns where the elements begin, or 0. */
-static size_t parse_header(const char *data, size_t size, header *about, sn_error *error) {
-  size_t length_at = MAGIC_SIZE + 2, length = 0;
-  size_t start = length_at + (size > MAGIC_SIZE && data[MAGIC_SIZE] == 1 ? 2 : 4);
-  for (size_t i = start; size >= start && i-- > length_at;) length = length << 8 | (unsigned char)data[i];
-  if (size < start || length > size - start) return fail(error, "it is truncated");
+static void copy_elements(unsigned char *to, const char *from, const header *about) {
+  size_t size = sn_dtype_size(about->dtype), count = (size_t)sn_shape_count(about->shape);
+  if (about->big_endian || about->fortran_order) {
+    for (size_t i = 0; i < count; i++) {
+      const char *element = from + size * (about->fortran_order ? fortran_index(i, &about->shape) : i);
+      for (size_t byte = 0; byte < size; byte++)
+        to[i * size + byte] = (unsigned char)element[about->big_endian ? size - 1 - byte : byte];
+    }
+  } else {
+    memcpy(to, from, count * size);
+  }
+  if (about->dtype == SN_BOOL)
+    for (size_t i = 0; i < count; i++) to[i] = to[i] != 0;
+}
+
+/* After the magic come two bytes of version, and the dictionary's length: 2 bytes in version 1, and 4 later.
+ * `elements_at` gets the place where the dictionary ends. */
+static bool parse_header(const char *data, size_t size, header *about, size_t *elements_at, sn_error *error) {
+  const size_t length_at = MAGIC_SIZE + 2;
+  if (size < length_at) return fail(error, "it is truncated");
+  const size_t start = length_at + (data[MAGIC_SIZE] == 1 ? 2 : 4);
+  if (size < start) return fail(error, "it is truncated");
+  size_t length = 0;
+  for (size_t at = start - 1; at >= length_at; at--) length = length << 8 | (unsigned char)data[at];
+  if (length > size - start) return fail(error, "it is truncated");
   if (data[MAGIC_SIZE] < 1 || data[MAGIC_SIZE] > 3)
     return fail(error, "it is of .npy version %d, and Sennet has 1 to 3", data[MAGIC_SIZE]);
   char *dictionary = memcpy(allocate(length + 1, 1), data + start, length);
   bool parsed = parse_dictionary(dictionary, about, error);
   free(dictionary);
-  return parsed ? start + length : 0;
+  *elements_at = start + length;
+  return parsed;
 }
 
 sn_tensor *parse_npy(sn_runtime *runtime, const char *data, size_t size, sn_error *error) {
   header about = {0};
-  size_t start = parse_header(data, size, &about, error);
-  if (!start) return NULL;
+  size_t start = 0;
+  if (!parse_header(data, size, &about, &start, error)) return NULL;
   size_t bytes = (size_t)sn_shape_count(about.shape) * sn_dtype_size(about.dtype);
   if (size - start < bytes) {
     fail(error, "it is truncated: its elements take %zu bytes, and it has %zu", bytes, size - start);

@@ -25,9 +25,11 @@ sn_fence *start_run(const runner *self, const contents *file, tensor_list output
 
 bool run_many(const runner *self, sn_error *error);
 
-/* report.c */
+/* labels.c */
 
 bool read_labels(runner *self, sn_error *error);
+
+/* report.c */
 
 /* Prints one run's outputs, as text or as a line of JSON. `path` is one of many files, or NULL. */
 bool report_outputs(const runner *self, const char *path, tensor_list outputs, sn_error *error);

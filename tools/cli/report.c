@@ -3,36 +3,8 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { SHOWN_VALUES = 8, USUAL_TOP = 5 };
-
-/* Cuts the text of a file into its lines, in place. Blank lines at the end are not labels. */
-static bool split_labels(char *data, size_t size, word_list *labels, sn_error *error) {
-  if (memchr(data, '\0', size))
-    return fail(error, "it is not UTF-8 text; if it is UTF-16, save it again as UTF-8");
-  char *line = data + (strncmp(data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
-  labels->items = allocate(size + 1, sizeof *labels->items);
-  for (size_t count = 0; *line;) {
-    char *end = line + strcspn(line, "\r\n"),
-         *next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');
-    while (end > line && (end[-1] == ' ' || end[-1] == '\t')) end--;
-    *end = '\0';
-    labels->items[count++] = line;
-    if (*line) labels->count = count;
-    line = next;
-  }
-  return true;
-}
-
-bool read_labels(runner *self, sn_error *error) {
-  const char *path = self->args->labels;
-  if (!path) return true;
-  size_t size;
-  self->label_text = read_file(path, &size, error);
-  return self->label_text &&
-         (split_labels(self->label_text, size, &self->labels, error) || blame(error, path));
-}
 
 /* The classes lie along the last axis that is longer than 1. */
 static int64_t class_count(const sn_tensor *scores) {
@@ -116,8 +88,8 @@ static void print_element(const void *wide, int64_t index, sn_dtype dtype, bool 
 
 static bool print_output(sn_runtime *runtime, const char *name, sn_tensor *tensor, sn_error *error) {
   sn_dtype dtype = sn_tensor_dtype(tensor);
-  int64_t count = sn_shape_count(sn_tensor_shape(tensor)),
-          shown = count < SHOWN_VALUES ? count : SHOWN_VALUES;
+  int64_t count = sn_shape_count(sn_tensor_shape(tensor));
+  int64_t shown = count < SHOWN_VALUES ? count : SHOWN_VALUES;
   sn_tensor *first = sn_tensor_view(tensor, 0, SN_SHAPE(shown), error);
   void *values = first ? read_as(runtime, first, widest(dtype), error) : NULL;
   sn_tensor_release(first);

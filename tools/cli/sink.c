@@ -7,6 +7,8 @@ bool open_sink(const runner *owner, sink *self, sn_error *error) {
   const char *path = owner->args->output;
   *self = (sink){.runner = owner};
   if (path && !path[0]) return fail(error, "the output folder's name is empty");
+  if (path && has_suffix(path, ".npy") && !is_folder(path))
+    fprintf(stderr, "sennet: %s will be a folder; for one file, end its name in .npz\n", path);
   if (!path || !has_suffix(path, ".npz") || is_folder(path)) return true;
   FILE *file = stage_file(&self->staging, path, error);
   self->archive = file ? start_npz(file, error) : NULL;

@@ -70,15 +70,19 @@ static bool add_folder(source *self, const char *folder, sn_error *error) {
   return true;
 }
 
-/* The shell leaves the pattern in NAME=*.png alone. Returns whether the word is one that matches. */
-static bool add_matches(source *self, const char *word) {
-  if (!strpbrk(word, "*?[") || access(word, F_OK) == 0) return false;
+static int compare_naturally(const void *a, const void *b) {
+  return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* The shell leaves the pattern in NAME=*.png alone. Its files come in the order that a folder's do. */
+static bool add_matches(source *self, const char *pattern, sn_error *error) {
   glob_t matches = {0};
-  bool found = glob(word, 0, NULL, &matches) == 0;
+  bool found = glob(pattern, GLOB_NOSORT, NULL, &matches) == 0;
+  if (found) qsort((void *)matches.gl_pathv, matches.gl_pathc, sizeof *matches.gl_pathv, compare_naturally);
   for (size_t i = 0; found && i < matches.gl_pathc; i++)
     add_path(self, format_text("%s", matches.gl_pathv[i]));
   globfree(&matches);
-  return found;
+  return found || fail(error, "no file matches %s", pattern);
 }
 
 static bool add_word(const sn_model *model, const char *word, bool operand, source *sources,
@@ -86,6 +90,7 @@ static bool add_word(const sn_model *model, const char *word, bool operand, sour
   size_t index;
   if (!split_name(model, &word, &index, error)) return false;
   const sn_port *port = sn_model_input(model, index);
+  if (port && !word[0]) return fail(error, "input \"%s\" is given no value", port->name);
   source *self = &sources[index];
   bool literal = is_literal(word) && (port || !operand);
   if (self->literal || (literal && self->path_count > 0))
@@ -99,9 +104,14 @@ static bool add_word(const sn_model *model, const char *word, bool operand, sour
     self->many = true;
     return add_folder(self, word, error);
   }
-  bool matched = add_matches(self, word);
-  if (!matched) add_path(self, format_text("%s", word));
-  if (matched || (operand && !port)) self->many = true;
+  if (strpbrk(word, "*?[") && access(word, F_OK) != 0) {
+    self->many = true;
+    return add_matches(self, word, error);
+  }
+  if (!operand && is_mistyped_list(word))
+    return fail(error, "\"%s\" is neither a file nor a list of numbers", word);
+  add_path(self, format_text("%s", word));
+  if (operand && !port) self->many = true;
   return true;
 }
 
