@@ -131,12 +131,16 @@ TEST(an_activation_reaches_its_product_through_a_reshape) {
   ck_assert_str_eq(rewritten_jobs(g, "y"), "quantise_dynamic matmul_integer");
 }
 
+/* As in a vision transformer, whose convolution has the passes see its real sizes. */
 TEST(a_bias_of_equal_elements_and_a_reshaped_residual_join_their_product) {
   enum { COLUMNS = 300 };
   const array bias = array_zeros(SN_F32, SN_SHAPE(COLUMNS));
   for (int i = 0; i < COLUMNS; i++) bias.data[i] = 0.25;
   onnx_graph *g = onnx_begin(13);
-  onnx_input(g, "x", floats(SN_SHAPE(6, 8)));
+  onnx_input(g, "patches", floats(SN_SHAPE(6, 8, 1)));
+  onnx_constant(g, "filters", floats(SN_SHAPE(8, 8, 1)));
+  onnx_node(g, "Conv", "patches,filters", "embedded", "");
+  onnx_node(g, "Flatten", "embedded", "x", "");
   onnx_input(g, "residual", floats(SN_SHAPE(2, 3, COLUMNS)));
   onnx_constant(g, "w", random_codes(SN_I8, SN_SHAPE(8, COLUMNS)));
   onnx_constant(g, "bias", bias);
@@ -146,7 +150,7 @@ TEST(a_bias_of_equal_elements_and_a_reshaped_residual_join_their_product) {
   onnx_node(g, "Add", "product,bias", "biased", "");
   onnx_node(g, "Reshape", "biased,shape", "batches", "");
   onnx_node(g, "Add", "residual,batches", "y", "");
-  ck_assert_str_eq(rewritten_jobs(g, "y"), "quantise_dynamic matmul_integer");
+  ck_assert_str_eq(rewritten_jobs(g, "y"), "conv quantise_dynamic matmul_integer");
 }
 
 TEST(the_runtimes_own_products_match_the_reference) {
