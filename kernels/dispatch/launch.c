@@ -84,11 +84,19 @@ static bool may_derive_once(const sn_scope *scope, sn_tensor *x) {
   return sn__tensor_is_constant(x) && (sn__buffer_is_settled(x->buffer) || !sn__scope_parent_mode(scope, x));
 }
 
+/* Drops an operand whose jobs have been submitted. What was derived from a constant is shared, and if its job
+ * fails, another thread may drop the last reference. So the jobs must leave this thread's batch first, or the
+ * free job could get ahead of them. */
+static void release_operand(sn_tensor *x) {
+  if (x && sn__tensor_is_constant(x) && !x->buffer->settled) sn__batch_flush();
+  sn_tensor_release(x);
+}
+
 /* Takes over the reference to `x`. */
 static sn_tensor *derive(sn_scope *scope, sn__op *op, sn_tensor *x, bool at_once) {
   bool once = !at_once && may_derive_once(scope, x);
   sn_tensor *derived = once ? derive_once(scope, op, x) : apply(scope, op, x, at_once, false);
-  sn_tensor_release(x);
+  release_operand(x);
   return derived;
 }
 
@@ -140,7 +148,7 @@ static bool chain(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tens
   }
   done = done && sn__compute(scope, op, in, out, at_once);
   for (int i = 0; i < op->input_count; i++)
-    if (must_convert(&op->in[i], how)) sn_tensor_release(in[i]);
+    if (must_convert(&op->in[i], how)) release_operand(in[i]);
   for (int i = 0; i < op->output_count; i++) {
     if (!is_converted(&op->out[i])) continue;
     done = done && narrow(scope, op, i, out[i], outputs[i], at_once);

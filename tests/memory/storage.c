@@ -1,6 +1,9 @@
 /* When storage is bound and freed, the cache, the limit and the statistics. */
+#include "memory/runtime.h"
 #include "tests/support/gate.h"
 #include "tests/support/ledger.h"
+
+#include <pthread.h>
 
 enum { COUNT = 1024, BYTES = COUNT * sizeof(float) };
 
@@ -112,4 +115,38 @@ TEST(trimming_gives_back_the_records_of_many_queued_scopes) {
   sn_runtime_wait(test_runtime(), SN_FOREVER);
   sn_runtime_trim(test_runtime());
   ck_assert_int_eq(books.blocks, idle_blocks);
+}
+
+typedef struct second_use {
+  sn_runtime *runtime;
+  sn_tensor *weight;
+} second_use;
+
+/* Lets the weight's widening fail, and then uses the weight again, which drops the form that failed. */
+static void *use_after_failure(void *context) {
+  const second_use *use = context;
+  sn_runtime_drive(use->runtime, SN_FOREVER);
+  sn_scope *scope = sn_scope_begin(use->runtime, NULL);
+  sn_add(scope, use->weight, sn_scalar(scope, SN_F32, 1));
+  sn_fence_release(sn_scope_end(scope));
+  return NULL;
+}
+
+/* A model's run gathers its jobs in a batch, as this does. */
+TEST(a_job_in_a_batch_is_ahead_of_the_freeing_of_a_shared_form_that_failed) {
+  enum { ELEMENTS = 1 << 20 };
+  test_restart(SN_OPTIONS(sn_runtime_options, .workerless = true, .memory_limit = (size_t)3 * ELEMENTS));
+  second_use use = {.runtime = test_runtime()};
+  use.weight = sn_tensor_create(use.runtime, SN_F16, SN_SHAPE(ELEMENTS), NULL,
+                                SN_OPTIONS(sn_tensor_options, .constant = true), NULL);
+  sn_tensor *one = sn_scalar(test_scope(), SN_F32, 1);
+  sn__pool *outer = sn__batch_begin(&use.runtime->pool);
+  sn_tensor *sum = sn_add(test_scope(), use.weight, one);
+  pthread_t other;
+  pthread_create(&other, NULL, use_after_failure, &use);
+  pthread_join(other, NULL);
+  ck_assert_int_eq(sn_tensor_status(sum, NULL), SN_ERROR_OUT_OF_MEMORY);
+  sn__batch_end(outer);
+  expect_error(sum, SN_ERROR_OUT_OF_MEMORY, "out of memory");
+  sn_tensor_release(use.weight);
 }
