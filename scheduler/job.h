@@ -56,6 +56,9 @@ typedef struct sn__turn {
   int slot;                 /* below the pool's thread count, and no other thread's meanwhile */
   sn__failure *failure;     /* the tile sets it to fail the job */
   bool again; /* a job of one tile sets it to be run once more, when the children that it has are done */
+  /* The job's own. They start as zero, and last from claim to claim until the thread leaves the stage. */
+  void *kept;
+  int64_t kept_for;
 } sn__turn;
 
 /* A stage's tiles. Cancellation and urgent work wait for a claim, which takes from 1 to `most` of them. */
@@ -69,6 +72,8 @@ typedef struct sn__job_type {
   sn__failure *(*prepare)(sn__job *job);
   /* A job without this takes no thread: it finishes as soon as its accesses are granted. */
   void (*run)(sn__job *job, sn__turn *turn);
+  /* Called when a thread leaves a stage, if `run` has set `turn->kept`. */
+  void (*drop_kept)(sn__job *job, sn__turn *turn);
   /* The tiles of a stage after the first, and none past the last. Only for SN__JOB_STAGED. */
   sn__tiles (*tiles)(const sn__job *job, int64_t stage);
   /* Names the job for the trace. */

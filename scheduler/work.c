@@ -46,6 +46,7 @@ static bool run_alone(sn__pool *pool, sn__runner *runner, sn__job *job, bool sta
   const uint64_t start_ns = trace_time(pool);
   sn__turn turn = {.end = 1, .slot = runner->slot, .failure = prepare(job, starts)};
   if (!turn.failure) run_turn(pool, job, &turn);
+  if (turn.kept) job->type->drop_kept(job, &turn);
   if (start_ns) sn__trace_job(&pool->trace, job, start_ns, starts);
   lock_after(pool, runner, job);
   if (turn.failure) sn__failure_keep_first(&job->failure, turn.failure);
@@ -96,6 +97,7 @@ static void run_tiles(sn__pool *pool, const sn__runner *runner, sn__share *share
     ran = true;
     current->was_called_away = is_outranked(pool, share) || sn__runner_must_stop(runner);
   }
+  if (turn.kept) job->type->drop_kept(job, &turn);
   if (current->start_ns && (ran || current->starts))
     sn__trace_job(&pool->trace, job, current->start_ns, current->starts);
   current->failure = turn.failure;

@@ -51,6 +51,7 @@ static int64_t first_unit(const sn__stage *stage, int64_t tile) {
   return tile * (stage->units / stage->tiles) + tile * (stage->units % stage->tiles) / stage->tiles;
 }
 
+/* A turn keeps the scratch, and the unit that could go on from it. */
 static void run(sn__job *job, sn__turn *turn) {
   compute_job *self = compute_job_of(job);
   const sn__op *op = self->op;
@@ -68,7 +69,11 @@ static void run(sn__job *job, sn__turn *turn) {
                    .slab_strides = self->slab_strides};
   if (tile.begin >= tile.end) return;
   sn__storage *storage = &op->runtime->storage;
-  if (op->scratch_bytes != 0) tile.scratch = sn__scratch_take(storage, turn->slot, (size_t)op->scratch_bytes);
+  tile.resumes = turn->kept && turn->kept_for == tile.begin;
+  if (op->scratch_bytes != 0 && !turn->kept)
+    turn->kept = sn__scratch_take(storage, turn->slot, (size_t)op->scratch_bytes);
+  turn->kept_for = tile.end;
+  tile.scratch = turn->kept;
   if (op->scratch_bytes != 0 && !tile.scratch) {
     turn->failure = sn__storage_failure(storage, (size_t)op->scratch_bytes);
     return;
@@ -77,7 +82,11 @@ static void run(sn__job *job, sn__turn *turn) {
   const uint64_t float_mode = sn__swap_float_mode(flushes ? SN__FLUSHING_FLOAT_MODE : SN__EXACT_FLOAT_MODE);
   op->cls->run(&tile);
   sn__swap_float_mode(float_mode);
-  if (tile.scratch) sn__scratch_give(storage, turn->slot, tile.scratch);
+}
+
+static void drop_kept(sn__job *job, sn__turn *turn) {
+  sn__scratch_give(&compute_job_of(job)->op->runtime->storage, turn->slot, turn->kept);
+  turn->kept = NULL;
 }
 
 static const char *category_of(const sn__op_class *cls) {
@@ -122,6 +131,7 @@ static bool run_at_once(sn_scope *scope, sn__job *job) {
     turn.end = tiles(job, turn.stage).count;
     if (turn.end == 0) break;
     run(job, &turn);
+    if (turn.kept) drop_kept(job, &turn);
   }
   retire(job);
   if (turn.failure) sn__scope_fail(scope, turn.failure);
@@ -130,8 +140,12 @@ static bool run_at_once(sn_scope *scope, sn__job *job) {
 
 bool sn__compute(sn_scope *scope, sn__op *op, sn_tensor *const *inputs, sn_tensor *const *outputs,
                  bool at_once) {
-  static const sn__job_type type = {
-      .prepare = prepare, .run = run, .tiles = tiles, .describe = describe, .retire = retire};
+  static const sn__job_type type = {.prepare = prepare,
+                                    .run = run,
+                                    .drop_kept = drop_kept,
+                                    .tiles = tiles,
+                                    .describe = describe,
+                                    .retire = retire};
   int count = op->input_count + op->output_count;
   const size_t operand_bytes = sizeof(sn__access) + sizeof(sn__place) + (op->has_slabs ? sizeof(int64_t) : 0);
   compute_job *self =

@@ -184,6 +184,7 @@ struct sn__tile {
   void *scratch, *workspace;
   int64_t stage;
   int64_t begin, end; /* the units to compute; how they are grouped must not change any bit of the result */
+  bool resumes;       /* read it through sn__scratch_carries_over */
   struct sn__failure **failure;
   const int64_t *slab_strides; /* read them through sn__slab_stride */
 };
@@ -271,6 +272,12 @@ void sn__operand_strides(const sn__operand *operand, int64_t strides[SN_MAX_RANK
 void *sn__op_table(sn__op *op, int64_t count, size_t item_size);
 
 /* Running */
+
+/* Whether the scratch is as the unit before this one left it, so that a copy of the input need not be made
+ * again. That holds within a tile, and where a thread's tile follows on from its last. */
+static inline bool sn__scratch_carries_over(const sn__tile *tile, int64_t unit) {
+  return unit > tile->begin || tile->resumes;
+}
 
 /* Elements between the starts of an operand's slabs. Result i is operand `op->input_count + i`. */
 int64_t sn__slab_stride(const sn__tile *tile, int operand);

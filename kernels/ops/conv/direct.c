@@ -117,6 +117,16 @@ static void stage_prologue(const sn__conv *conv, const sn__conv_data *data, cons
   sn__pixel_kernels_for(conv->isa)->affine(staged, &affine);
 }
 
+static void stage_input(const sn__conv *conv, const sn__conv_data *data, const sn__tile *tile,
+                        const sn__band *band, sn__span channels, float *staged) {
+  const direct *d = conv->plan;
+  if (data->scale)
+    stage_prologue(conv, data, band, ((const sn__conv_params *)tile->op->params)->input_activation, staged);
+  else
+    sn__band_stage(conv, &d->bands, band, data->x, channels, 1, staged);
+  sn__conv_activate_input(conv, staged, d->bands.staged_count);
+}
+
 static void multiply(const sn__conv_data *data, sn__gemm_task *task, const sn__band *band, int64_t channel) {
   task->rows = band->pixels;
   task->c = data->y + band->pixel * data->pitch + channel;
@@ -156,16 +166,12 @@ static void run(const sn__conv *conv, const sn__conv_data *data, const sn__tile 
     int64_t block = d->weights_first ? unit / bands : unit % blocks, group = block / d->blocks;
     sn__band band = sn__band_at(&d->bands, &conv->geometry, d->weights_first ? unit % bands : unit / blocks);
     sn__span channels = {group * conv->group_in, (group + 1) * conv->group_in};
-    if (data->scale)
-      stage_prologue(conv, data, &band, ((const sn__conv_params *)tile->op->params)->input_activation,
-                     staged);
-    else if (d->bands.staged_count)
-      sn__band_stage(conv, &d->bands, &band, data->x, channels, 1, staged);
-    sn__conv_activate_input(conv, staged, d->bands.staged_count);
+    block -= group * d->blocks;
+    if (d->bands.staged_count && (block == 0 || !sn__scratch_carries_over(tile, unit)))
+      stage_input(conv, data, tile, &band, channels, staged);
     task.a.data = d->bands.staged_count ? staged : input_in_place(conv, d, &band, data->x) + channels.begin;
 
     /* The units that follow on the same input go in the same call. */
-    block -= group * d->blocks;
     done = d->weights_first && bands > 1 ? 1 : sn__min(d->blocks - block, tile->end - unit);
     task.packed = data->w + group * sn__gemm_packed_count(&d->layout);
     task.begin = block * d->block;

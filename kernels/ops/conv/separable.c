@@ -140,8 +140,10 @@ static void run(const sn__tile *tile) {
     end = sn__min(tile->end, (image + 1) * s->bands);
     const int64_t bottom = sn__even_part(height, s->bands, end - 1 - image * s->bands).end;
     d.x = x + image * g->in_pixels * s->x_pitch;
-    d.expanded = 0;
     const int64_t top = sn__even_part(height, s->bands, unit - image * s->bands).begin;
+    const sn__window_axis *down = &g->axes[SN__HEIGHT];
+    const bool has_ring = top > 0 && sn__scratch_carries_over(tile, unit);
+    d.expanded = has_ring ? sn__max(sn__window_coordinate(down, top - 1, down->kernel - 1) + 1, 0) : 0;
     const int64_t chunk = sn__even_size(bottom - top, s->chunk);
     for (int64_t y = top; y < bottom; y += chunk) run_chunk(&d, image, y, sn__min(chunk, bottom - y));
   }

@@ -342,7 +342,7 @@ void sn__toom_run(const sn__conv *conv, const sn__conv_data *data, const sn__til
     u.start = place_of(conv, first);
     u.columns = (sn__span){column, sn__min(column + t->block, conv->out_channels)};
     u.input = t->shares_input ? patches_in(t, tile->workspace, first) : patches_in(t, tile->scratch, 0);
-    if (t->transforms && !t->shares_input && (within == 0 || index == tile->begin))
+    if (t->transforms && !t->shares_input && (within == 0 || !sn__scratch_carries_over(tile, index)))
       transform_input(conv, data->x, (sn__span){first, u.tiles.end + t->halo}, u.input);
     run_unit(&u);
   }

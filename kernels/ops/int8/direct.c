@@ -29,18 +29,17 @@ static void multiply_band(sn__int8_product *p) {
 static void run(const sn__int8_conv *conv, sn__int8_epilogue *epilogue) {
   const direct *d = conv->plan;
   const sn__tile *tile = epilogue->tile;
-  sn__int8_product p;
-  sn__int8_product_begin(&p, &d->product, epilogue);
+  sn__int8_product *p = sn__int8_product_begin(&d->product, epilogue);
   for (int64_t unit = tile->begin, done; unit < tile->end; unit += done) {
-    sn__int8_product_set_band(&p, sn__band_at(&d->product.bands, &conv->geometry, unit / d->band_units));
-
     /* The units that follow on the same band share its staging. */
     const int64_t within = unit % d->band_units;
+    if (within == 0 || !sn__scratch_carries_over(tile, unit))
+      sn__int8_product_set_band(p, sn__band_at(&d->product.bands, &conv->geometry, unit / d->band_units));
     done = sn__min(d->band_units - within, tile->end - unit);
     const int64_t end = sn__min((within + done) * d->unit_pieces, d->product.pieces);
     for (int64_t piece = within * d->unit_pieces; piece < end; piece += d->tile_pieces) {
-      sn__int8_product_select(&p, (sn__span){piece, sn__min(piece + d->tile_pieces, end)});
-      multiply_band(&p);
+      sn__int8_product_select(p, (sn__span){piece, sn__min(piece + d->tile_pieces, end)});
+      multiply_band(p);
     }
   }
 }

@@ -81,23 +81,26 @@ bool sn__int8_product_plan_bands(sn__op *op, const sn__int8_conv *conv, sn__int8
   plan->band_pixels = bands.axes[SN__HEIGHT].outputs * bands.axes[SN__WIDTH].outputs;
   if (g->taps > 1 && conv->group_in) plan->places = plan->bands.staged_count / g->channels;
   plan->row_sums_bytes = sn__round_up((plan->band_pixels + plan->places) * (int64_t)sizeof(int32_t), 64);
-  plan->scratch_bytes = plan->row_sums_bytes + staged_bytes(plan, plan->kernels) +
+  plan->scratch_bytes = (int64_t)sizeof(sn__int8_product) + plan->row_sums_bytes +
+                        staged_bytes(plan, plan->kernels) +
                         staged_bytes(plan, plan->kernels->for_small_codes);
   return list_rows(op, conv, plan);
 }
 
 /* Running */
 
-void sn__int8_product_begin(sn__int8_product *p, const sn__int8_product_plan *plan,
-                            sn__int8_epilogue *epilogue) {
-  char *staged = (char *)epilogue->scratch + plan->row_sums_bytes;
-  p->plan = plan;
+sn__int8_product *sn__int8_product_begin(const sn__int8_product_plan *plan, sn__int8_epilogue *epilogue) {
+  sn__int8_product *p = epilogue->scratch;
   p->epilogue = epilogue;
+  if (sn__scratch_carries_over(epilogue->tile, epilogue->tile->begin)) return p;
+  char *staged = (char *)(p + 1) + plan->row_sums_bytes;
+  p->plan = plan;
   p->forms[0] = (sn__int8_form){.kernels = plan->kernels, .scratch = staged};
   p->forms[1] = (sn__int8_form){.kernels = plan->kernels->for_small_codes,
                                 .scratch = staged + staged_bytes(plan, plan->kernels)};
-  p->row_sums = epilogue->scratch;
+  p->row_sums = (void *)(p + 1);
   sn__int8_staging_begin(&p->staging, epilogue, &epilogue->conv->geometry, &plan->bands, plan->kernels);
+  return p;
 }
 
 static const char *input_in_place(const sn__int8_product *p) {

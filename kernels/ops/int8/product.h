@@ -50,9 +50,9 @@ typedef struct sn__int8_product {
   sn__int8_piece pieces[SN__SUMS_COLUMNS];
 } sn__int8_product;
 
-/* It takes `scratch_bytes` of the epilogue's scratch. */
-void sn__int8_product_begin(sn__int8_product *product, const sn__int8_product_plan *plan,
-                            sn__int8_epilogue *epilogue);
+/* It takes `scratch_bytes` of the epilogue's scratch, and lies there itself. So it keeps its band for as long
+ * as the scratch carries over. */
+sn__int8_product *sn__int8_product_begin(const sn__int8_product_plan *plan, sn__int8_epilogue *epilogue);
 
 void sn__int8_product_set_band(sn__int8_product *product, sn__band band);
 

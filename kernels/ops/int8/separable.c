@@ -36,21 +36,21 @@ static sn__span rows_under(const sn__window_axis *down, sn__span rows) {
 
 typedef struct block {
   sn__descent descent; /* first, so that `fill` finds the rest */
-  sn__int8_product product;
+  sn__int8_product *product;
   sn__span summed; /* the band's pixels whose sums are in the tile */
 } block;
 
 /* Narrow images are multiplied several rows at a time, which makes for whole register tiles. */
 static void expand_line(sn__descent *descent, float *to, int64_t pixel) {
   block *b = (void *)descent;
-  const sn__int8_epilogue *e = b->product.epilogue;
+  const sn__int8_epilogue *e = b->product->epilogue;
   const int64_t width = descent->epilogue->conv->geometry.axes[SN__WIDTH].in;
-  const int64_t first = pixel - b->product.band.pixel, count = descent->line.end - descent->line.begin;
+  const int64_t first = pixel - b->product->band.pixel, count = descent->line.end - descent->line.begin;
   if (count > 0 && (first < b->summed.begin || first + count > b->summed.end)) {
     const int64_t pixels =
         descent->plan->strips == 1 ? (SN__SUMS_ROWS - count) / width * width + count : count;
-    b->summed = (sn__span){first, sn__min(first + pixels, b->product.band.pixels)};
-    sn__int8_product_sum(&b->product, b->summed);
+    b->summed = (sn__span){first, sn__min(first + pixels, b->product->band.pixels)};
+    sn__int8_product_sum(b->product, b->summed);
   }
   const sn__summed_pixels from = {.sums =
                                       e->sums + (count > 0 ? first - b->summed.begin : 0) * SN__SUMS_STRIDE,
@@ -76,16 +76,16 @@ static void run(const sn__tile *tile) {
   sn__int8_epilogue expand, depthwise;
   sn__int8_epilogue_begin(&expand, tile, &s->expand, tile->scratch);
   sn__int8_epilogue_begin(&depthwise, tile, &s->depthwise, (char *)tile->scratch + s->depthwise_at);
-  block b;
-  b.descent = (sn__descent){.plan = &s->descents, .epilogue = &depthwise, .fill = expand_line};
-  sn__int8_product_begin(&b.product, &s->product, &expand);
+  block b = {.descent = {.plan = &s->descents, .epilogue = &depthwise, .fill = expand_line},
+             .product = sn__int8_product_begin(&s->product, &expand)};
   for (int64_t unit = tile->begin; unit < tile->end; unit++) {
     const int64_t index = unit % s->descents.blocks, band = unit / s->descents.blocks,
                   image = band / s->bands;
     const sn__span rows = sn__even_part(g->axes[SN__HEIGHT].out, s->bands, band % s->bands);
-    if (unit == tile->begin || index == 0) sn__int8_product_set_band(&b.product, band_under(g, image, rows));
+    if (index == 0 || !sn__scratch_carries_over(tile, unit))
+      sn__int8_product_set_band(b.product, band_under(g, image, rows));
     sn__int8_product_select(
-        &b.product, (sn__span){index * block_pieces, sn__min((index + 1) * block_pieces, s->product.pieces)});
+        b.product, (sn__span){index * block_pieces, sn__min((index + 1) * block_pieces, s->product.pieces)});
     sn__descent_select(&b.descent, index);
     b.summed = (sn__span){0};
     for (int64_t strip = 0; strip < s->descents.strips; strip++)

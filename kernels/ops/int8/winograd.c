@@ -231,6 +231,8 @@ static void run(const sn__int8_conv *conv, sn__int8_epilogue *epilogue) {
       k.rows = pixels_inside(conv, &k, SN__HEIGHT);
       k.columns = pixels_inside(conv, &k, SN__WIDTH);
       k.has_row_sums = false;
+    }
+    if (first == 0 || !sn__scratch_carries_over(tile, unit)) {
       sn__int8_stage(&staging, &k.band, k.staged);
       transform_band(&k);
     }

@@ -97,7 +97,8 @@ void sn__blocks_run(const sn__tile *tile) {
                sn__min(tile->end * SN__SPAN_ROWS, p->rows));
     return;
   }
-  if (p->kernel == SN__BLOCKS_BY_SPANS && !p->rounds_first) round_rows(tile, tile->scratch, 0, p->rows);
+  if (p->kernel == SN__BLOCKS_BY_SPANS && !p->rounds_first && !sn__scratch_carries_over(tile, tile->begin))
+    round_rows(tile, tile->scratch, 0, p->rows);
   sn__block_weights weights = p->weights;
   weights.codes = tile->in[SN__BLOCKS_CODES];
   weights.scales = tile->in[SN__BLOCKS_SCALES];

@@ -21,6 +21,17 @@ typedef struct product {
   int64_t row_step, row_blocks, strips;
 } product;
 
+/* A block of one batch's rows. It starts the scratch, and a strip of sums and the staged rows follow. */
+typedef struct row_block {
+  _Alignas(64) sn__code_rows a;
+  const void *in[SN__INTEGER_INPUTS]; /* at the block's first row, and column 0 */
+  float *c;                           /* or i32, which are as wide */
+  int64_t c_stride;
+  int32_t offsets[MOST_ROWS], sums[MOST_ROWS];
+  float scales[MOST_ROWS];
+  bool has_sums;
+} row_block;
+
 static const char *const names[SN__INTEGER_INPUTS] = {
     "a", "b", "a's zero point", "b's zero point", "a's scale", "b's scale", "bias", "residual"};
 
@@ -150,8 +161,8 @@ static void cut(sn__op *op, product *p, sn_activation activation) {
   if (p->batches == 1 && (blocks > 1 || p->strips < op->threads)) blocks = sn__round_up(blocks, op->threads);
   p->row_step = sn__min(p->rows, sn__round_up(sn__ceil_div(p->rows, blocks), SN__IGEMM_ROW_STEP));
   p->row_blocks = sn__ceil_div(p->rows, p->row_step);
-  op->scratch_bytes =
-      p->row_step * SN__STRIP * (int64_t)sizeof(int32_t) + sn__code_rows_bytes(&p->b, p->row_step);
+  op->scratch_bytes = (int64_t)sizeof(row_block) + p->row_step * SN__STRIP * (int64_t)sizeof(int32_t) +
+                      sn__code_rows_bytes(&p->b, p->row_step);
   sn__op_stage(op, p->batches * p->row_blocks * p->strips,
                sn__code_product_cycles(&p->b, p->row_step, strip) +
                    sn__activation_cycles(activation) * (double)(p->row_step * strip));
@@ -175,16 +186,6 @@ static bool plan(sn__op *op) {
 
 /* Running */
 
-/* A block of one batch's rows. */
-typedef struct row_block {
-  sn__code_rows a;
-  const void *in[SN__INTEGER_INPUTS]; /* at the block's first row, and column 0 */
-  float *c;                           /* or i32, which are as wide */
-  int64_t c_stride;
-  int32_t offsets[MOST_ROWS], sums[MOST_ROWS];
-  float scales[MOST_ROWS];
-} row_block;
-
 static void locate(row_block *block, const sn__tile *tile, int64_t batch, int64_t row) {
   const sn__op *op = tile->op;
   const product *p = op->state;
@@ -205,12 +206,12 @@ static void locate(row_block *block, const sn__tile *tile, int64_t batch, int64_
       (sn__code_rows){.codes = block->in[SN__INTEGER_A],
                       .rows = sn__min(p->row_step, p->rows - row),
                       .is_signed = op->in[SN__INTEGER_A].dtype == SN_I8,
-                      .scratch = (char *)tile->scratch + p->row_step * SN__STRIP * (int64_t)sizeof(int32_t)};
+                      .scratch = (char *)(block + 1) + p->row_step * SN__STRIP * (int64_t)sizeof(int32_t)};
   block->c_stride = op->takes_pitch ? op->pitch : p->columns;
   block->c = (float *)tile->out[0] + (batch * p->rows + row) * block->c_stride;
 }
 
-static void describe_rows(row_block *block, const sn__op *op, bool needs_sums) {
+static void describe_rows(row_block *block, const sn__op *op) {
   const product *p = op->state;
   const uint8_t *zeros = block->in[SN__INTEGER_A_ZERO], flip = block->a.is_signed ? 128 : 0;
   const float *scales = block->in[SN__INTEGER_A_SCALE];
@@ -219,10 +220,20 @@ static void describe_rows(row_block *block, const sn__op *op, bool needs_sums) {
     const int zero = (zeros ? zeros[i * p->row_strides[SN__INTEGER_A_ZERO]] : 0) ^ flip;
     block->offsets[i] = shift - zero;
     if (scales) block->scales[i] = scales[i * p->row_strides[SN__INTEGER_A_SCALE]];
-    if (!needs_sums) continue;
-    const uint32_t sum = sn__code_kernels_for(op->isa)->sum(block->a.codes + i * p->depth, p->depth, flip);
-    block->sums[i] = (int32_t)(sum - (uint32_t)(zero * p->depth));
   }
+  block->has_sums = false;
+}
+
+/* Only zero points of B call for these. */
+static void sum_rows(row_block *block, const sn__op *op) {
+  const product *p = op->state;
+  const int shift = sn__panels_kernels(&p->b.panels)->a_shift;
+  for (int64_t i = 0; i < block->a.rows; i++) {
+    const uint32_t sum =
+        sn__code_kernels_for(op->isa)->sum(block->a.codes + i * p->depth, p->depth, block->a.is_signed);
+    block->sums[i] = (int32_t)(sum - (uint32_t)((shift - block->offsets[i]) * p->depth));
+  }
+  block->has_sums = true;
 }
 
 static const float *float_at(const row_block *block, const product *p, int index, int64_t column) {
@@ -237,10 +248,11 @@ static void multiply(const sn__tile *tile, row_block *block, int64_t begin, int6
   const uint8_t *zeros = block->in[SN__INTEGER_B_ZERO];
   if (zeros) zeros += begin * zero_step;
   const bool has_offsets = sn__has_column_offsets(&p->b, zeros, zero_step, end - begin);
-  describe_rows(block, op, has_offsets);
+  if (has_offsets && !block->has_sums) sum_rows(block, op);
+  int32_t *sums = (void *)(block + 1);
   int32_t column_sums[SN__STRIP], column_offsets[SN__STRIP];
   sn__rescaling task = {.rows = block->a.rows,
-                        .sums = tile->scratch,
+                        .sums = sums,
                         .sums_stride = SN__STRIP,
                         .row_offsets = block->offsets,
                         .column_sums = column_sums,
@@ -260,7 +272,7 @@ static void multiply(const sn__tile *tile, row_block *block, int64_t begin, int6
     task.bias = float_at(block, p, SN__INTEGER_BIAS, column);
     task.residual = float_at(block, p, SN__INTEGER_RESIDUAL, column);
     task.c = block->c + column;
-    sn__multiply_strip(&p->b, block->in[SN__INTEGER_B], column, &block->a, tile->scratch, column_sums);
+    sn__multiply_strip(&p->b, block->in[SN__INTEGER_B], column, &block->a, sums, column_sums);
     sn__code_kernels_for(op->isa)->rescale(&task);
     sn__activate(sn__activation_kernels_for(op->isa), activation, task.c, task.rows, task.columns,
                  task.c_stride);
@@ -269,12 +281,15 @@ static void multiply(const sn__tile *tile, row_block *block, int64_t begin, int6
 
 static void run(const sn__tile *tile) {
   const product *p = tile->op->state;
+  row_block *block = tile->scratch;
   for (int64_t unit = tile->begin, joined; unit < tile->end; unit += joined) {
     const int64_t strip = unit % p->strips, down = unit / p->strips;
     joined = sn__min(p->strips - strip, tile->end - unit);
-    row_block block;
-    locate(&block, tile, down / p->row_blocks, down % p->row_blocks * p->row_step);
-    multiply(tile, &block, strip * SN__STRIP, sn__min((strip + joined) * SN__STRIP, p->columns));
+    if (strip == 0 || !sn__scratch_carries_over(tile, unit)) {
+      locate(block, tile, down / p->row_blocks, down % p->row_blocks * p->row_step);
+      describe_rows(block, tile->op);
+    }
+    multiply(tile, block, strip * SN__STRIP, sn__min((strip + joined) * SN__STRIP, p->columns));
   }
 }
 

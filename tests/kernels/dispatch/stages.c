@@ -54,6 +54,38 @@ TEST(stages_run_in_order_and_each_tile_has_scratch_of_its_own) {
   }
 }
 
+enum { CARRIED_UNITS = 300 };
+
+static bool plan_carrying(sn__op *op) {
+  op->scratch_bytes = sizeof(int64_t);
+  sn__op_stage(op, CARRIED_UNITS, 100000);
+  sn__op_repeat_stage(op, 3);
+  return sn__op_output(op, 0, SN_I32, SN_SHAPE(CARRIED_UNITS));
+}
+
+/* Each unit leaves its number for the next, and notes whether the scratch came from the one before. */
+static void run_carrying(const sn__tile *tile) {
+  int64_t *last = tile->scratch;
+  for (int64_t unit = tile->begin; unit < tile->end; unit++) {
+    const int64_t number = tile->stage * 2 * CARRIED_UNITS + unit;
+    const bool carries = sn__scratch_carries_over(tile, unit);
+    if (carries && *last != number - 1) sn__tile_fail(tile, SN_ERROR_RANGE, "another unit's scratch");
+    ((int32_t *)tile->out[0])[unit] = carries;
+    *last = number;
+  }
+}
+
+TEST(scratch_carries_over_only_from_the_unit_before) {
+  static const sn__op_class carrying_class = {.name = "carrying", .plan = plan_carrying, .run = run_carrying};
+  for (int threads = 1; threads <= 4; threads++) {
+    test_restart(SN_OPTIONS(sn_runtime_options, .threads = threads));
+    const array carried = get(sn__submit(test_scope(), &carrying_class, NULL, 0, NULL, 0));
+    ck_assert_int_eq(test_end_scope(), SN_OK);
+    ck_assert(carried.data[0] == 0);
+    for (int i = 1; threads == 1 && i < CARRIED_UNITS; i++) ck_assert(carried.data[i] == 1);
+  }
+}
+
 TEST(scratch_and_workspace_count_against_the_memory_limit) {
   test_restart(SN_OPTIONS(sn_runtime_options, .threads = 1, .memory_limit = 10000));
   expect_error(relay((relay_params){100, 2, 9000}), SN_ERROR_OUT_OF_MEMORY, "9000 bytes");
