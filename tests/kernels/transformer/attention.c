@@ -162,8 +162,8 @@ TEST_EACH_ISA(splits_of_a_long_cache_merge_to_the_reference) {
     check_causal(any_float(), SN_SHAPE(1, 2, round % 4 ? 1 : 7, 32), 1, random_int(900, 1300), 32);
 }
 
-/* Enough sequences that their keys are not split. Each has one value throughout, but for three keys with far
- * higher scores, so a round that is lost or repeated moves the mean of those. */
+/* Enough sequences that their keys are not split, though most are short. Three keys have all the weight, so a
+ * round that is lost or repeated moves the mean of their values. */
 TEST_EACH_ISA(long_units_go_through_their_keys_in_rounds) {
   enum { BATCH = 32, KEYS = 40000, FEATURES = 16, MARKED = 3 };
   const int64_t marked[MARKED] = {5, KEYS / 2, KEYS - 20};
@@ -173,12 +173,12 @@ TEST_EACH_ISA(long_units_go_through_their_keys_in_rounds) {
     for (int j = 0; j < FEATURES; j++) v.data[marked[i] * FEATURES + j] = 2 * i + j;
   }
   const array lengths = array_zeros(SN_I32, SN_SHAPE(BATCH));
-  for (int i = 0; i < BATCH; i++) lengths.data[i] = (double)marked[i % MARKED] + 20;
+  for (int i = 0; i < BATCH; i++) lengths.data[i] = (double)marked[i < MARKED ? i : 0] + 20;
   for (int64_t queries = 1; queries < 20; queries += 12) {
     const array want = array_zeros(SN_F32, SN_SHAPE(BATCH, 1, queries, FEATURES));
     for (int64_t i = 0; i < want.count; i++) {
       const int64_t sequence = i / (queries * FEATURES);
-      want.data[i] = (double)(sequence % MARKED + i % FEATURES);
+      want.data[i] = (double)((sequence < MARKED ? sequence : 0) + i % FEATURES);
     }
     sn_tensor *q = sn_fill(test_scope(), SN_F32, want.shape, 1);
     expect_close(sn_causal_attention(test_scope(), q, put(k), put(v),
