@@ -1,5 +1,6 @@
 /* Operators that only combine others. */
 #include "model/onnx/ops/attributes.h"
+#include "model/onnx/ops/softmax.h"
 #include "model/onnx/ops/window.h"
 
 #include <string.h>
@@ -78,10 +79,9 @@ static void import_cross_entropy_loss(sn__import *node) {
   sn_scope *s = node->scope;
   sn_tensor *x = node->in[0];
   sn_dtype given = sn_tensor_dtype(x);
-  const sn_reduce_options *keep_dims = SN_OPTIONS(sn_reduce_options, .keep_dims = true);
-  sn_tensor *logs = given == SN_F64
-                        ? sn_sub(s, x, sn_reduce(s, SN_REDUCE_LOG_SUM_EXP, x, SN_AXES(1), keep_dims))
-                        : sn_log_softmax(s, widened(s, x), 1);
+  const sn__softmax_params params = {.axis = 1, .logarithm = true};
+  sn_tensor *logs =
+      given == SN_F64 ? sn__softmax_of_doubles(node, &params) : sn_log_softmax(s, widened(s, x), 1);
   node->out[0] = likelihood_loss(node, logs);
   if (sn__import_wants(node, 1))
     node->out[1] = sn__dtype_in(given, SN__HALVES) ? sn_cast(s, logs, given) : logs;

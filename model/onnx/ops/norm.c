@@ -1,13 +1,12 @@
 #include "kernels/ops/norm/norm.h"
 #include "kernels/ops/elementwise/as_type.h"
-#include "model/onnx/import.h"
+#include "model/onnx/ops/softmax.h"
 
 /* The codes of rows. */
 enum { SOFTMAX, LOG_SOFTMAX, HARDMAX };
 enum { CENTRED, RMS };
 
-/* The kernels compute in f32, so f64 is spelt out. */
-static sn_tensor *softmax_of_doubles(sn__import *node, const sn__softmax_params *params) {
+sn_tensor *sn__softmax_of_doubles(sn__import *node, const sn__softmax_params *params) {
   sn_scope *s = node->scope;
   int rank = sn__rank_of(node->in[0]), first = params->axis < 0 ? params->axis + rank : params->axis;
   if (first < 0 || first >= rank) {
@@ -35,7 +34,7 @@ static void import_softmax(sn__import *node) {
                                .logarithm = node->row->code == LOG_SOFTMAX};
   const sn__op_class *cls = node->row->code == HARDMAX ? &sn__hardmax_class : &sn__softmax_class;
   if (cls == &sn__softmax_class && sn_tensor_dtype(node->in[0]) == SN_F64)
-    node->out[0] = softmax_of_doubles(node, &params);
+    node->out[0] = sn__softmax_of_doubles(node, &params);
   else
     node->out[0] = sn__submit(node->scope, cls, &params, sizeof params, node->in, 1);
 }

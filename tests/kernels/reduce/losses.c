@@ -30,3 +30,11 @@ TEST(cross_entropy_of_even_scores_is_the_log_of_the_classes_for_any_float) {
                  ARRAY(dtype, SN_SCALAR, log(3)), 1e-5, 0);
   }
 }
+
+TEST(a_tiny_cross_entropy_of_doubles_is_not_lost) {
+  onnx_graph *g = onnx_begin(13);
+  onnx_input(g, "x", ARRAY(SN_F64, SN_SHAPE(1, 3), 0, -40, -40));
+  onnx_input(g, "label", ARRAY(SN_I64, SN_SHAPE(1), 0));
+  onnx_node(g, "SoftmaxCrossEntropyLoss", "x,label", "y", "");
+  expect_close(onnx_run(g, "y")[0], ARRAY(SN_F64, SN_SCALAR, 2 * exp(-40)), 1e-14, 0);
+}
