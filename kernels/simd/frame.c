@@ -45,8 +45,9 @@ INLINE void blend(const sn__frame *f, const block *b, int v, vf channels[3]) {
   vf components[3];
   UNROLL for (int c = 0; c < 3; c++) {
     vf corners[CORNERS];
-    UNROLL for (int i = 0; i < CORNERS; i++) corners[i] =
-        __builtin_convertvector(b->pixels[i][v] >> 8 * c & 255, vf);
+    UNROLL for (int i = 0; i < CORNERS; i++) {
+      corners[i] = __builtin_convertvector(b->pixels[i][v] >> 8 * c & 255, vf);
+    }
     components[c] = between(between(corners[0], corners[1], b->across[v]),
                             between(corners[2], corners[3], b->across[v]), b->down[v]);
   }
@@ -82,9 +83,9 @@ INLINE void sample(sn__frame_packing packing, const sn__frame *f, const uint8_t 
                     locate(y, f->height, f->repeats_edge, &b.rows[0][v], &b.rows[1][v], &b.down[v]);
     }
     for (int v = 0; v < vectors; v++)
-      for (int lane = 0; lane < LANES; lane++)
-        UNROLL for (int i = 0; i < CORNERS; i++) b.pixels[i][v][lane] =
-            fetch(packing, f, bytes, b.columns[i % 2][v][lane], b.rows[i / 2][v][lane]);
+      for (int lane = 0; lane < LANES; lane++) UNROLL for (int i = 0; i < CORNERS; i++) {
+          b.pixels[i][v][lane] = fetch(packing, f, bytes, b.columns[i % 2][v][lane], b.rows[i / 2][v][lane]);
+        }
     for (int v = 0; v < vectors; v++) {
       vf channels[3];
       blend(f, &b, v, channels);

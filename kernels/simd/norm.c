@@ -20,11 +20,13 @@ INLINE sn__moments short_row_moments(const float *x, int64_t length) {
   float pivot = row_pivot(x, length);
   vf sums[CHAINS] = {0}, squares[CHAINS] = {0};
   int64_t i = 0;
-  for (; i + CHAINS * LANES <= length; i += CHAINS * LANES) UNROLL for (int c = 0; c < CHAINS; c++) {
+  for (; i + CHAINS * LANES <= length; i += CHAINS * LANES) {
+    UNROLL for (int c = 0; c < CHAINS; c++) {
       vf d = vf_load(x + i + c * LANES) - pivot;
       sums[c] += d;
       squares[c] = vf_fma(d, d, squares[c]);
     }
+  }
   vf sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
   vf square = (squares[0] + squares[1]) + (squares[2] + squares[3]);
   for (; i < length; i += LANES) {

@@ -1,21 +1,10 @@
 #include "kernels/simd/resample.h"
-#include "kernels/simd/vector.h"
+#include "kernels/simd/lanes.h"
 
 #include <math.h>
 
-/* These three take a count from 1 to LANES, and cost nothing extra where it is LANES at compile time. */
-INLINE vf load_some(const float *from, int64_t count) {
-  return count >= LANES ? vf_load(from) : vf_load_first(from, count);
-}
-
-INLINE void store_some(float *to, vf v, int64_t count) {
-  if (count >= LANES)
-    vf_store(to, v);
-  else
-    vf_store_first(to, v, count);
-}
-
-INLINE vf load_some_u8(const uint8_t *from, int64_t count) {
+/* As vf_load_up_to, for bytes. */
+INLINE vf load_bytes_up_to(const uint8_t *from, int64_t count) {
 #if defined(SN__BUILD_AVX512)
   __m128i bytes = count >= LANES ? _mm_loadu_si128((const void *)from)
                                  : _mm_maskz_loadu_epi8((__mmask16)((1U << count) - 1), from);
@@ -48,12 +37,12 @@ INLINE void fold_vectors(float *y, const void *x, const int64_t *offsets, const 
     vf weight = vf_splat(weights[tap]);
     UNROLL for (int v = 0; v < vectors; v++) {
       int64_t at = offsets[tap] + i + v * LANES;
-      vf value = how == SUM_U8 ? load_some_u8((const uint8_t *)x + at, count)
-                               : load_some((const float *)x + at, count);
+      vf value = how == SUM_U8 ? load_bytes_up_to((const uint8_t *)x + at, count)
+                               : vf_load_up_to((const float *)x + at, count);
       totals[v] = how == LARGEST ? vf_max(value * weight, totals[v]) : vf_fma(value, weight, totals[v]);
     }
   }
-  UNROLL for (int v = 0; v < vectors; v++) store_some(y + i + v * LANES, totals[v], count);
+  UNROLL for (int v = 0; v < vectors; v++) vf_store_up_to(y + i + v * LANES, totals[v], count);
 }
 
 INLINE void fold_run(float *y, const void *x, const int64_t *offsets, const float *weights, int64_t taps,
@@ -72,8 +61,8 @@ INLINE void fold_runs(float *y, const void *x, sn__blend b, fold how) {
 }
 
 INLINE vf mix(const float *p, const float *q, vf p_weight, vf q_weight, int64_t count, int taps) {
-  vf first = load_some(p, count);
-  return taps == 1 ? first : vf_fma(load_some(q, count), q_weight, first * p_weight);
+  vf first = vf_load_up_to(p, count);
+  return taps == 1 ? first : vf_fma(vf_load_up_to(q, count), q_weight, first * p_weight);
 }
 
 /* Nearest and linear, whose one or two taps stay in registers. A run of a vector or more ends with a whole
@@ -133,16 +122,16 @@ INLINE vf pick_lanes(const float *row, pick_step s) {
 #if defined(SN__BUILD_AVX512)
   __m512i index = (__m512i)s.index;
   int32_t width = s.window.width;
-  if (width <= LANES) return _mm512_permutexvar_ps(index, load_some(x, width));
+  if (width <= LANES) return _mm512_permutexvar_ps(index, vf_load_up_to(x, width));
   if (width <= 2 * LANES)
-    return _mm512_permutex2var_ps(vf_load(x), index, load_some(x + LANES, width - LANES));
+    return _mm512_permutex2var_ps(vf_load(x), index, vf_load_up_to(x + LANES, width - LANES));
 #elif defined(SN__BUILD_AVX2)
   __m256i index = (__m256i)s.index;
   int32_t width = s.window.width;
-  if (width <= LANES) return _mm256_permutevar8x32_ps(load_some(x, width), index);
+  if (width <= LANES) return _mm256_permutevar8x32_ps(vf_load_up_to(x, width), index);
   if (width <= 2 * LANES)
     return vf_select(s.index < LANES, _mm256_permutevar8x32_ps(vf_load(x), index),
-                     _mm256_permutevar8x32_ps(load_some(x + LANES, width - LANES), index));
+                     _mm256_permutevar8x32_ps(vf_load_up_to(x + LANES, width - LANES), index));
 #endif
   /* Scalar loads are as fast as the gather instructions of AMD's CPUs. */
   vf v = {0};
@@ -164,7 +153,7 @@ INLINE void pick_column(float *y, const float *x, const sn__pick *p, int64_t ste
       total = vf_fma(pick_lanes(row, next), next.weight, total);
     }
     prefetch_result(y, p->rows * p->y_stride);
-    store_some(y, total, count);
+    vf_store_up_to(y, total, count);
   }
 }
 
@@ -192,7 +181,7 @@ static void round_to_u8(uint8_t *restrict y, const float *restrict x, int64_t co
 
 static void sample_pixels(float *y, const float *x, const sn__points *points) {
   sn__points p = *points;
-  for (int64_t i = 0, first = 0; i < p.count; first = p.ends[i++], y += p.channels) {
+  for (int64_t i = 0, first = 0; i < p.count; first = p.ends[i], i++, y += p.channels) {
     if (p.max)
       fold_run(y, x, p.offsets + first, p.weights + first, p.ends[i] - first, p.channels, LARGEST);
     else
