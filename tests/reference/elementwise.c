@@ -101,6 +101,7 @@ static whole integer_function(sn_unary_op op, whole x, double alpha, double beta
 }
 
 array reference_unary(sn_unary_op op, array x, double alpha, double beta) {
+  if (x.dtype == SN_BOOL && op == SN_UNARY_BITWISE_NOT) op = SN_UNARY_NOT;
   array y = array_zeros(op >= SN_UNARY_IS_NAN && op <= SN_UNARY_NOT ? SN_BOOL : x.dtype, x.shape);
   for (int64_t i = 0; i < y.count; i++)
     y.data[i] = is_integer(x.dtype) ? wrap(x.dtype, integer_function(op, (whole)x.data[i], alpha, beta))
@@ -129,11 +130,13 @@ static double real_pair(sn_binary_op op, double a, double b) {
   case SN_BINARY_ATAN2: return atan2(a, b);
   case SN_BINARY_EQUAL: return a == b;
   case SN_BINARY_NOT_EQUAL:
+  case SN_BINARY_BITWISE_XOR:
   case SN_BINARY_XOR: return a != b;
   case SN_BINARY_LESS: return a < b;
   case SN_BINARY_LESS_EQUAL: return a <= b;
   case SN_BINARY_GREATER: return a > b;
   case SN_BINARY_GREATER_EQUAL: return a >= b;
+  case SN_BINARY_BITWISE_AND:
   case SN_BINARY_AND: return a + b == 2;
   default: return a + b > 0;
   }

@@ -77,7 +77,7 @@ typedef enum sn_unary_op {
   SN_UNARY_IS_FINITE = 52,
 
   SN_UNARY_NOT = 53,        /* of bool */
-  SN_UNARY_BITWISE_NOT = 54 /* of integers */
+  SN_UNARY_BITWISE_NOT = 54 /* of integers or bool */
 } sn_unary_op;
 
 /* A function from floats to floats that dense, convolution and normalisation apply to their result while it
@@ -123,7 +123,8 @@ typedef enum sn_binary_op {
   SN_BINARY_OR = 23,
   SN_BINARY_XOR = 24,
 
-  /* Of integers. A shift by a negative count, or by the type's width or more, moves every bit out. */
+  /* Of integers, and the first three of bool too. A shift by a negative count, or by the type's width or
+   * more, moves every bit out. */
   SN_BINARY_BITWISE_AND = 25,
   SN_BINARY_BITWISE_OR = 26,
   SN_BINARY_BITWISE_XOR = 27,

@@ -41,7 +41,8 @@ static sn__dtypes types_of(sn_binary_op code) {
   if (code <= SN_BINARY_PRELU) return SN__NUMBERS;
   if (code <= SN_BINARY_ATAN2) return SN__FLOATS;
   if (code <= SN_BINARY_GREATER_EQUAL) return SN__ANY_TYPE;
-  return code <= SN_BINARY_XOR ? SN__TYPE(SN_BOOL) : SN__INTEGERS;
+  if (code <= SN_BINARY_XOR) return SN__TYPE(SN_BOOL);
+  return code <= SN_BINARY_BITWISE_XOR ? SN__INTEGERS | SN__TYPE(SN_BOOL) : SN__INTEGERS;
 }
 
 static bool check_code(sn__op *op, sn_binary_op code) {

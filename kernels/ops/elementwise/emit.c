@@ -59,6 +59,7 @@ static int emit_integer_unary(sn__op *op, sn__unary_params f, int x) {
 int sn__emit_unary(sn__op *op, sn__unary_params f, int x) {
   sn_dtype dtype = type_of(op, x);
   if (dtype == SN_F32 && (int)f.op < SN__ACTIVATION_COUNT) return emit_own_step(op, f, x);
+  if (dtype == SN_BOOL && f.op == SN_UNARY_BITWISE_NOT) f.op = SN_UNARY_NOT;
   switch (f.op) {
   case SN_UNARY_SQUARE: return sn__emit_binary(op, SN_BINARY_MUL, x, x);
   case SN_UNARY_CUBE: return sn__emit_binary(op, SN_BINARY_MUL, emit_plain(op, SN_UNARY_SQUARE, x), x);

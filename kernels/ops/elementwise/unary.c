@@ -22,7 +22,7 @@ static sn__dtypes types_of(sn_unary_op code) {
   if (code == SN_UNARY_IDENTITY) return SN__ANY_TYPE;
   if (code <= SN_UNARY_SHRINK) return SN__NUMBERS;
   if (code <= SN_UNARY_IS_FINITE) return SN__FLOATS;
-  return code == SN_UNARY_NOT ? SN__TYPE(SN_BOOL) : SN__INTEGERS;
+  return code == SN_UNARY_NOT ? SN__TYPE(SN_BOOL) : SN__INTEGERS | SN__TYPE(SN_BOOL);
 }
 
 static sn_activation to_activation(const sn__unary_params *f) {

@@ -2,7 +2,7 @@
 
 static bool takes(sn_binary_op op, sn_dtype dtype) {
   if (op >= SN_BINARY_EQUAL && op <= SN_BINARY_GREATER_EQUAL) return true;
-  if (dtype == SN_BOOL) return op >= SN_BINARY_AND && op <= SN_BINARY_XOR;
+  if (dtype == SN_BOOL) return op >= SN_BINARY_AND && op <= SN_BINARY_BITWISE_XOR;
   return is_float(dtype) ? op <= SN_BINARY_ATAN2 : op <= SN_BINARY_PRELU || op >= SN_BINARY_BITWISE_AND;
 }
 
@@ -201,4 +201,14 @@ TEST(a_null_operand_of_a_binary_op_is_refused_in_the_name_of_that_op) {
   expect_error(sn_binary_along(test_scope(), SN_BINARY_SUB, put(x), NULL, SN_AXES(0)), SN_ERROR_ARGUMENT,
                "sub: b is NULL");
   expect_error(sn_binary(test_scope(), -1, NULL, NULL), SN_ERROR_ARGUMENT, "binary: a is NULL");
+}
+
+TEST(bitwise_ops_on_bools_are_the_logical_ones) {
+  sn_scope *s = test_scope();
+  const sn_shape shape = SN_SHAPE(4);
+  sn_tensor *a = put(ARRAY(SN_BOOL, shape, 0, 0, 1, 1)), *b = put(ARRAY(SN_BOOL, shape, 0, 1, 0, 1));
+  expect_equal(sn_binary(s, SN_BINARY_BITWISE_AND, a, b), ARRAY(SN_BOOL, shape, 0, 0, 0, 1));
+  expect_equal(sn_binary(s, SN_BINARY_BITWISE_OR, a, b), ARRAY(SN_BOOL, shape, 0, 1, 1, 1));
+  expect_equal(sn_binary(s, SN_BINARY_BITWISE_XOR, a, b), ARRAY(SN_BOOL, shape, 0, 1, 1, 0));
+  expect_equal(sn_unary(s, SN_UNARY_BITWISE_NOT, a, 0, 0), ARRAY(SN_BOOL, shape, 1, 1, 0, 0));
 }

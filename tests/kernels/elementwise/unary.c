@@ -3,7 +3,7 @@
 
 static bool takes(sn_unary_op op, sn_dtype dtype) {
   if (op == SN_UNARY_IDENTITY) return true;
-  if (dtype == SN_BOOL) return op == SN_UNARY_NOT;
+  if (dtype == SN_BOOL) return op == SN_UNARY_NOT || op == SN_UNARY_BITWISE_NOT;
   return is_float(dtype) ? op <= SN_UNARY_IS_FINITE : op <= SN_UNARY_SHRINK || op == SN_UNARY_BITWISE_NOT;
 }
 
