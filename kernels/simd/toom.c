@@ -178,23 +178,52 @@ INLINE bool any(vi mask) {
   return vf_has_nan((vf)mask);
 }
 
-static bool counts(const float *panel, int64_t rows, int64_t columns, sn__gemm_storage storage) {
+/* Vector `v` of a panel, whose rows are [tap][channel]. */
+typedef struct filter_vector {
+  const float *panel;
+  int64_t v, vectors;
+  sn__gemm_storage storage;
+} filter_vector;
+
+/* The lanes that are 0 in some of `count` rows, or with `in_all` in all of them. */
+INLINE vi zeros_in(const filter_vector *f, int64_t first, int64_t step, int64_t count, const bool in_all) {
+  vi zeros = vi_splat(in_all ? -1 : 0);
+  for (int64_t i = 0; i < count; i++) {
+    const vi is_zero = load_weights(f->panel, (first + i * step) * f->vectors + f->v, f->storage) == 0.0F;
+    zeros = in_all ? zeros & is_zero : zeros | is_zero;
+  }
+  return zeros;
+}
+
+/* Such a filter has a zero in its first tap or its first channel, which is quick to rule out. */
+static bool ignores_a_tap_or_channel(const filter_vector *f, vi live, int64_t taps, int64_t channels) {
+  if (!any(live & (zeros_in(f, 0, 1, channels, false) | zeros_in(f, 0, channels, taps, false)))) return false;
+  vi ignores = {0};
+  for (int64_t c = 0; c < channels; c++) ignores |= zeros_in(f, c, channels, taps, true);
+  for (int64_t tap = 0; tap < taps; tap++) ignores |= zeros_in(f, tap * channels, 1, channels, true);
+  return any(live & ignores);
+}
+
+static bool needs_direct_sums(const float *panel, int64_t taps, int64_t channels, int64_t columns,
+                              sn__gemm_storage storage) {
   const float rounder = 0x1p23F; /* from here on every float is whole, so adding it drops the fraction */
   const int64_t vectors = (columns + LANES - 1) / LANES;
   for (int64_t v = 0; v < vectors; v++) {
     const vi real = vi_lanes() < (int32_t)(columns - v * LANES);
     vi positive = {0}, negative = {0}, fraction = {0}, open = real;
-    for (int64_t i = 0; i < rows && any(open); i++) {
+    for (int64_t i = 0; i < taps * channels && any(open); i++) {
       const vf w = load_weights(panel, i * vectors + v, storage), size = vf_abs(w);
       positive |= w > 0.0F;
       negative |= w < 0.0F;
       fraction |= (size < rounder) & ((size + rounder) - rounder != size);
       open = real & ~(positive & negative & fraction);
     }
-    if (any(open & (positive | negative))) return true;
+    const vi live = real & (positive | negative);
+    const filter_vector f = {.panel = panel, .v = v, .vectors = vectors, .storage = storage};
+    if (any(open & live) || ignores_a_tap_or_channel(&f, live, taps, channels)) return true;
   }
   return false;
 }
 
 SN__DEFINE_KERNELS(sn__toom_kernels) = {
-    .input = input, .filters = filters, .output = output, .counts = counts};
+    .input = input, .filters = filters, .output = output, .needs_direct_sums = needs_direct_sums};

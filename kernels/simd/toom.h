@@ -55,9 +55,10 @@ typedef struct sn__toom_kernels {
   void (*filters)(float *to, const sn__toom_filters *filters);
   /* Returns whether the transform was finite. */
   bool (*output)(const sn__toom_tile *tile);
-  /* Whether some column of a packed panel counts or averages: it is not all zeros, and is whole numbers or of
-   * one sign. It stops at the first rows that show otherwise. */
-  bool (*counts)(const float *panel, int64_t rows, int64_t columns, sn__gemm_storage storage);
+  /* Whether some filter of a packed panel, other than one of zeros, is whole numbers, or of one sign, or has
+   * only zeros for some tap or channel. */
+  bool (*needs_direct_sums)(const float *panel, int64_t taps, int64_t channels, int64_t columns,
+                            sn__gemm_storage storage);
 } sn__toom_kernels;
 
 SN__DECLARE_KERNELS(sn__toom_kernels);

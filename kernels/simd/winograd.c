@@ -216,7 +216,7 @@ static void traits(int32_t *to, const float *weights, int64_t channels, int64_t 
     vi found = vi_splat(0);
     for (int i = 0; i < SN__WINOGRAD_TAPS * channels; i++) {
       const vf w = vf_load(weights + i * filters + j), size = vf_abs(w);
-      found |= (w != 0.0F) & SN__USES_CHANNEL << i % (int)channels;
+      found |= (w != 0.0F) & (SN__USES_TAP << i / (int)channels | SN__USES_CHANNEL << i % (int)channels);
       found |= ((w > 0.0F) & SN__HAS_POSITIVE) | ((w < 0.0F) & SN__HAS_NEGATIVE);
       found |= (((size + rounder) - rounder != size) & SN__HAS_FRACTION) | (~(size < huge) & SN__HAS_HUGE);
     }

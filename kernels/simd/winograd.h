@@ -70,7 +70,9 @@ enum {
   SN__HAS_NEGATIVE = 1 << 1,
   SN__HAS_FRACTION = 1 << 2,
   SN__HAS_HUGE = 1 << 3,
-  SN__USES_CHANNEL = 1 << 4 /* and the bits above it, one for each channel that has a weight other than 0 */
+  /* The first of a run of bits, one for each tap or channel that has a weight other than 0. */
+  SN__USES_TAP = 1 << 4,
+  SN__USES_CHANNEL = SN__USES_TAP << SN__WINOGRAD_TAPS
 };
 
 typedef struct sn__winograd_kernels {

@@ -76,7 +76,8 @@ typedef struct patches {
 
 static patches patches_in(const sn__toom *t, void *memory, int64_t tile) {
   float *values = memory;
-  return (patches){values + tile * t->in_stride, (sn__toom_energy *)(values + POINTS * t->in_point) + tile};
+  return (patches){.values = values + tile * t->in_stride,
+                   .energies = (sn__toom_energy *)(values + POINTS * t->in_point) + tile};
 }
 
 static void transform_input(const sn__conv *conv, const float *x, sn__span tiles, patches to) {
@@ -240,7 +241,7 @@ static void sum_directly(const unit *u, const place *at, int64_t pixel, int64_t 
   sn__conv_activate_input(conv, span, count * channels);
   sn__gemm(&(sn__gemm_task){.layout = &t->layout,
                             .packed = u->weights,
-                            .a = {span, channels},
+                            .a = {.data = span, .stride = channels},
                             .rows = pixels,
                             .begin = u->columns.begin,
                             .end = u->columns.end,
@@ -303,9 +304,9 @@ static void run_unit(const unit *u) {
   const sn__gemm_layout *layout = &t->layout;
   bool transforms = t->transforms;
   for (int64_t j = u->columns.begin; transforms && j < u->columns.end; j += layout->panel)
-    transforms =
-        !t->kernels->counts(panel_at(t, u->weights, j), layout->depth,
-                            sn__min(layout->panel, layout->columns - j), (sn__gemm_storage)layout->storage);
+    transforms = !t->kernels->needs_direct_sums(panel_at(t, u->weights, j), t->axis.kernel, u->conv->group_in,
+                                                sn__min(layout->panel, layout->columns - j),
+                                                (sn__gemm_storage)layout->storage);
   for (int64_t j = u->columns.begin; transforms && j < u->columns.end; j += layout->panel)
     for (int64_t slice = 0; slice < t->slices; slice++) multiply(u, j, slice);
   transform_output(u, transforms);

@@ -14,7 +14,8 @@
  *
  * A result gets rounding errors in proportion to all the patches of its tile. So a tile takes direct sums
  * where those far outweigh one of its windows, or anything is not finite. So do filters that count or
- * average, whose sums a model may rely on to be exact, or never negative. */
+ * average, whose sums a model may rely on to be exact, or never negative, and filters that ignore part of
+ * their window, which could hide a hole in the rest. */
 #ifndef SN_KERNELS_OPS_CONV_TOOM_H
 #define SN_KERNELS_OPS_CONV_TOOM_H
 

@@ -2,8 +2,8 @@
  *
  * Filters that count or average, which are whole numbers or all of one sign, give sums that a model may rely
  * on to be exact, or never negative. Winograd's algorithm keeps neither, so they take the direct sum. So do
- * filters that each use channels of their own, since too few channels then tell what a window holds for all.
- */
+ * filters that mask a tap or that each use channels of their own, since a window's energy then says too
+ * little of what they see. */
 #include "kernels/ops/conv/winograd_weights.h"
 
 #include <string.h>
@@ -99,12 +99,14 @@ static int32_t traits_of(const sn__gemm_layout *layout, const int32_t *notes, in
   return traits;
 }
 
-static bool counts_or_is_huge(const sn__gemm_layout *layout, const int32_t *notes) {
+static bool has_unsuited_filters(const sn__gemm_layout *layout, const int32_t *notes) {
+  const int32_t all_taps = SN__USES_CHANNEL - SN__USES_TAP;
   int64_t filters = 0, counters = 0;
   for (int64_t j = 0; j < layout->columns; j++) {
     const int32_t traits = traits_of(layout, notes, j);
     if (traits & SN__HAS_HUGE) return true;
     if (traits == 0) continue;
+    if ((traits & all_taps) != all_taps) return true;
     const bool both_signs = traits & SN__HAS_POSITIVE && traits & SN__HAS_NEGATIVE;
     filters++;
     counters += !both_signs || !(traits & SN__HAS_FRACTION);
@@ -131,7 +133,7 @@ static int64_t mark_common_channels(const sn__gemm_layout *layout, const int32_t
 static void judge(const sn__winograd_pack *p, const int32_t *notes, float *packed) {
   const int64_t common = mark_common_channels(&p->layout, notes, packed + sn__winograd_counted_at(p));
   packed[sn__winograd_verdict_at(p)] =
-      common * CHANNELS_PER_COMMON < p->layout.depth || counts_or_is_huge(&p->layout, notes);
+      common * CHANNELS_PER_COMMON < p->layout.depth || has_unsuited_filters(&p->layout, notes);
 }
 
 static void run(const sn__tile *tile) {

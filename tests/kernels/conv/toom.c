@@ -111,6 +111,23 @@ TEST_EACH_ISA(toom_leaves_filters_that_count_exact) {
   expect_equal(layer_run(&l), plain_sums(&l));
 }
 
+/* Filter 0 ignores half of the channels, or its first two taps, and all that it does see of a stretch is
+ * zeros. */
+TEST_EACH_ISA(toom_keeps_a_hole_that_only_one_filter_sees) {
+  enum { LENGTH = 200, CHANNELS = 32, TAPS = 5, HOLE = 100 };
+  for (int by_tap = 0; by_tap < 2; by_tap++) {
+    for (int hole = HOLE; hole < HOLE + 4; hole++) {
+      layer l = line(CHANNELS, 40, LENGTH, TAPS, 1);
+      for (int i = 0; i < CHANNELS * TAPS; i++)
+        if (by_tap ? i % TAPS < 2 : i / TAPS >= CHANNELS / 2) l.w.data[i] = 0;
+      for (int c = 0; c < (by_tap ? CHANNELS : CHANNELS / 2); c++)
+        for (int tap = by_tap ? 2 : 0; tap < TAPS; tap++) l.x.data[c * LENGTH + hole - TAPS / 2 + tap] = 0;
+      ck_assert(takes_toom(&l));
+      ck_assert_double_eq(get(layer_run(&l)).data[hole], 0);
+    }
+  }
+}
+
 TEST_EACH_ISA(a_leaky_relu_on_the_input_has_the_bits_of_a_separate_one) {
   const layer layers[] = {line(33, 40, 200, 3, 2), line(32, 32, 300, 7, 1), line(9, 1, 300, 7, 1),
                           line(5, 12, 9, 1, 1)};

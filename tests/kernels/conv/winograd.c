@@ -68,6 +68,15 @@ TEST_EACH_ISA(channels_that_a_filter_ignores_do_not_hide_a_hole_from_it) {
   }
 }
 
+TEST_EACH_ISA(a_spike_under_a_masked_tap_changes_nothing) {
+  for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
+    layer l = layer_of_kind(kind);
+    for (int64_t i = 0; i < l.w.count; i++) l.w.data[i] *= i % 9 < 5;
+    l.x.data[3 * kinds[kind].width + 3] = 1e20F;
+    expect_own_windows(&l, 1e-5);
+  }
+}
+
 TEST_EACH_ISA(filters_of_whole_numbers_count_exactly) {
   for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
     layer l = layer_of_kind(kind);
