@@ -12,6 +12,17 @@ enum { DEPTH_BLOCK = 768, SLAB = 72 * DEPTH_BLOCK, SMALL_B = 16 * 1024, L1_FLOAT
 /* Up to this many rows, each tile widens halves as it reads them. More share a panel that is widened once. */
 enum { WIDENING_ROWS = 12 };
 
+/* The rows of a slab: few beside a small B, and otherwise enough that fetching a panel costs under 1%. */
+enum { ROWS_WITH_SMALL_B = 2 * SN__GEMM_ROW_STEP, MOST_ROWS = 6 * SN__GEMM_ROW_STEP };
+
+/* Past this many columns, or vectors, a last vector that is half empty or a panel of one vector is lost among
+ * the others. */
+enum { FEW_COLUMNS = 72, FEW_VECTORS = 16 };
+
+/* For estimates. Streaming B in costs as much as three rows, and finishing a tile as much as eight steps of
+ * depth. */
+enum { CALL_CYCLES = 50, STREAMING_ROWS = 3, FINISHING_DEPTH = 8, BASELINE_PRODUCTS_PER_CYCLE = 6 };
+
 enum { CACHE_LINE = 64 };
 
 static const sn__gemm_kernels *kernels_of(const sn__gemm_layout *layout) {
@@ -30,13 +41,14 @@ static bool splits_wide_vectors(void) {
 sn__gemm_layout sn__gemm_layout_for(sn__isa isa, int64_t depth, int64_t columns) {
   const sn__isa widest = isa;
   bool half_empty = columns % 16 >= 1 && columns % 16 <= 8;
-  if (isa == SN__ISA_AVX512 && half_empty && columns <= (splits_wide_vectors() ? 72 : 8)) isa = SN__ISA_AVX2;
+  if (isa == SN__ISA_AVX512 && half_empty && columns <= (splits_wide_vectors() ? FEW_COLUMNS : 8))
+    isa = SN__ISA_AVX2;
 
   /* Panels of even width, unless that would leave a last one of a single vector, which is bound by loads. */
   const sn__gemm_kernels *kernels = sn__gemm_kernels_for(isa);
   int64_t vectors = sn__max(sn__ceil_div(columns, kernels->lanes), 1), best = kernels->best_vectors;
   int64_t width = sn__ceil_div(vectors, sn__ceil_div(vectors, best));
-  if (vectors % width == 1 && vectors % kernels->max_vectors != 1 && vectors < 16)
+  if (vectors % width == 1 && vectors % kernels->max_vectors != 1 && vectors < FEW_VECTORS)
     width = kernels->max_vectors;
   return (sn__gemm_layout){.depth = depth,
                            .columns = columns,
@@ -89,9 +101,9 @@ int64_t sn__gemm_column_step(const sn__gemm_layout *layout, int64_t rows, int th
 
 double sn__gemm_cycles(const sn__gemm_layout *layout, int64_t rows, int64_t columns) {
   const sn__gemm_kernels *kernels = kernels_of(layout);
-  double per_cycle = kernels->lanes > 4 ? 16 : 6;
-  /* Streaming B in costs as much as three rows, and finishing a tile as much as eight steps of depth. */
-  return 50 + (double)(rows + 3) * (double)padded(kernels, columns) * (double)(layout->depth + 8) / per_cycle;
+  const double per_cycle = kernels->lanes > 4 ? SN__PRODUCTS_PER_CYCLE : BASELINE_PRODUCTS_PER_CYCLE;
+  const double elements = (double)(rows + STREAMING_ROWS) * (double)padded(kernels, columns);
+  return CALL_CYCLES + elements * (double)(layout->depth + FINISHING_DEPTH) / per_cycle;
 }
 
 void sn__gemm_pack(const sn__gemm_layout *layout, float *packed, const sn__gemm_source *source, int64_t begin,
@@ -122,9 +134,16 @@ static void activate(sn__isa isa, const sn__epilogue *epilogue, bool clamped, fl
     sn__activate(kernels, epilogue->activation, block, rows, columns, stride);
   if (!epilogue->after) return;
   const float *scale = epilogue->after + column;
-  sn__pixel_kernels_for(isa)->affine(block, &(sn__pixel_affine){rows, columns, block, stride, stride, scale,
-                                                                scale + epilogue->after_stride, -INFINITY,
-                                                                INFINITY});
+  const sn__pixel_affine affine = {.pixels = rows,
+                                   .channels = columns,
+                                   .from = block,
+                                   .to_stride = stride,
+                                   .from_stride = stride,
+                                   .scale = scale,
+                                   .shift = scale + epilogue->after_stride,
+                                   .low = -INFINITY,
+                                   .high = INFINITY};
+  sn__pixel_kernels_for(isa)->affine(block, &affine);
 }
 
 /* Some rows and some of the depth, for all of a task's columns. */
@@ -214,8 +233,8 @@ void sn__gemm(const sn__gemm_task *task) {
   const int64_t depth_step = sn__even_size(tap_depth, DEPTH_BLOCK);
   const int64_t tap_step = taps == 1 ? 1 : sn__even_size(taps, sn__max(DEPTH_BLOCK / tap_depth, 1));
   const int64_t row_limit = layout->depth * (task->end - task->begin) <= SMALL_B
-                                ? 2 * SN__GEMM_ROW_STEP
-                                : sn__min(SLAB / (tap_step * depth_step), 6 * SN__GEMM_ROW_STEP);
+                                ? ROWS_WITH_SMALL_B
+                                : sn__min(SLAB / (tap_step * depth_step), MOST_ROWS);
   const int64_t row_step = sn__round_up(sn__even_size(task->rows, row_limit), SN__GEMM_ROW_STEP);
 
   slab s = {.block = {.a = *a, .c_stride = task->c_stride, .storage = (sn__gemm_storage)layout->storage}};

@@ -62,6 +62,9 @@ enum { SN__GEMM_ROW_STEP = 24 };
 /* The fewest columns that keep the kernel busy with so many rows, in a way that shares out evenly. */
 int64_t sn__gemm_column_step(const sn__gemm_layout *layout, int64_t rows, int threads);
 
+/* Multiply-adds of f32 in a cycle, for estimates: two vectors of eight. */
+enum { SN__PRODUCTS_PER_CYCLE = 16 };
+
 /* About how many cycles `rows` x `columns` of C take, for sn__op_stage. */
 double sn__gemm_cycles(const sn__gemm_layout *layout, int64_t rows, int64_t columns);
 
@@ -113,7 +116,7 @@ typedef struct sn__gemm_task {
   float *scratch; /* of sn__gemm_widening_bytes */
 } sn__gemm_task;
 
-/* Computes a block of any size, and blocks it for the caches.  */
+/* Computes a block of any size, and blocks it for the caches. */
 void sn__gemm(const sn__gemm_task *task);
 
 /* A product whose B is used once, and so is not kept packed. */
@@ -128,6 +131,9 @@ typedef struct sn__gemm_unpacked_task {
   sn__epilogue epilogue;
   float *scratch;
 } sn__gemm_unpacked_task;
+
+/* Up to this many rows, B is read too few times for packing to pay. */
+enum { SN__GEMM_FEW_ROWS = 8 };
 
 /* Reads B in place where there are few rows, and otherwise packs it into scratch a piece at a time. So its
  * bits do depend on how C is cut: cut by shape alone. */

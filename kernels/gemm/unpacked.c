@@ -5,11 +5,16 @@
  * are a multiple of every panel's best width. */
 enum { PIECE_DEPTH = 384, PIECE_COLUMNS = 64, PIECE_FLOATS = PIECE_DEPTH * PIECE_COLUMNS };
 
-/* Up to this many rows, B is read too few times for packing to pay. */
-enum { FEW_ROWS = 8 };
+/* A B that spans no more floats than this stays in L1, and is read in place by any number of rows. */
+enum { SMALL_SPAN = 4096 };
+
+/* In place, a shallow piece is a few rows of B that the hardware can follow from end to end. */
+enum { SHALLOW_DEPTH = 32 };
+
+enum { WIDEST_VECTOR = 16 };
 
 int64_t sn__gemm_scratch_count(int64_t depth, int64_t columns) {
-  return sn__min(sn__min(depth, PIECE_DEPTH) * sn__round_up(columns, 16), PIECE_FLOATS);
+  return sn__min(sn__min(depth, PIECE_DEPTH) * sn__round_up(columns, WIDEST_VECTOR), PIECE_FLOATS);
 }
 
 static void multiply_by_dots(const sn__gemm_unpacked_task *task) {
@@ -21,7 +26,7 @@ static void multiply_by_dots(const sn__gemm_unpacked_task *task) {
   const sn__gemm_block block = {.rows = task->rows,
                                 .columns = task->columns,
                                 .depth = task->depth,
-                                .a = {task->a, task->a_stride},
+                                .a = {.data = task->a, .stride = task->a_stride},
                                 .b = task->b,
                                 .b_stride = task->column_stride,
                                 .c = task->c,
@@ -38,14 +43,17 @@ static void multiply_piece(const sn__gemm_unpacked_task *whole, int64_t k, int64
   sn__gemm_task task = {.layout = &layout,
                         .packed = in_place ? b : whole->scratch,
                         .b_stride = in_place ? whole->depth_stride : 0,
-                        .a = {whole->a + k, whole->a_stride},
+                        .a = {.data = whole->a + k, .stride = whole->a_stride},
                         .rows = whole->rows,
                         .end = columns,
                         .c = whole->c + j,
                         .c_stride = whole->c_stride};
   task.epilogue = sn__epilogue_part(&whole->epilogue, j, k == 0, k + depth == whole->depth, task.c);
   if (!in_place) {
-    const sn__gemm_source source = {b, whole->depth_stride, whole->column_stride, 0, depth};
+    const sn__gemm_source source = {.data = b,
+                                    .depth_stride = whole->depth_stride,
+                                    .column_stride = whole->column_stride,
+                                    .depth_count = depth};
     sn__gemm_pack(&layout, whole->scratch, &source, 0, columns);
   }
   sn__gemm(&task);
@@ -53,15 +61,16 @@ static void multiply_piece(const sn__gemm_unpacked_task *whole, int64_t k, int64
 
 void sn__gemm_unpacked(const sn__gemm_unpacked_task *task) {
   /* Each dot ends in a sum across lanes, which only a long depth repays. */
-  if (task->depth_stride == 1 && task->rows <= FEW_ROWS && task->depth >= 4 * task->rows * task->rows + 12) {
+  if (task->depth_stride == 1 && task->rows <= SN__GEMM_FEW_ROWS &&
+      task->depth >= 4 * task->rows * task->rows + 12) {
     multiply_by_dots(task);
     return;
   }
-  const bool small = task->depth * task->depth_stride <= 4096;
-  const bool in_place = task->column_stride == 1 && (task->rows <= FEW_ROWS || small);
-  /* In place, a shallow piece is a few rows of B that the hardware can follow from end to end. */
-  const int64_t depth_step = in_place && !small && task->columns > PIECE_COLUMNS ? 32 : PIECE_DEPTH;
-  const int64_t whole_vectors = in_place ? task->columns - task->columns % 16 : 0;
+  const bool small = task->depth * task->depth_stride <= SMALL_SPAN;
+  const bool in_place = task->column_stride == 1 && (task->rows <= SN__GEMM_FEW_ROWS || small);
+  const int64_t depth_step =
+      in_place && !small && task->columns > PIECE_COLUMNS ? SHALLOW_DEPTH : PIECE_DEPTH;
+  const int64_t whole_vectors = in_place ? task->columns - task->columns % WIDEST_VECTOR : 0;
   int64_t k = 0;
   do {
     const int64_t depth = sn__min(depth_step, task->depth - k);

@@ -191,7 +191,8 @@ static int64_t add_run(schedule *plan, tiles_fn tiles, int64_t begin, int64_t en
   if (begin < end) {
     plan->runs[plan->count].tiles = tiles;
     plan->runs[plan->count].begin = begin;
-    plan->runs[plan->count++].end = end;
+    plan->runs[plan->count].end = end;
+    plan->count++;
   }
   return end;
 }
@@ -250,7 +251,9 @@ static void run(const sn__depthwise *shape, const float *const *rows, const floa
   schedule whole = {0}, partial = {0};
   if (split > 0) schedule_row(&whole, shape, false);
   if (split < shape->channels) schedule_row(&partial, shape, true);
-  row r = {shape, .packed = packed, .bias = bias,
+  row r = {.shape = shape,
+           .packed = packed,
+           .bias = bias,
            .clamps = shape->low != -INFINITY || shape->high != INFINITY};
   for (int64_t y = 0; y < out_rows; y++) {
     r.inputs = rows + y * shape->row_stride;
@@ -260,4 +263,4 @@ static void run(const sn__depthwise *shape, const float *const *rows, const floa
   }
 }
 
-SN__DEFINE_KERNELS(sn__depthwise_kernels) = {run};
+SN__DEFINE_KERNELS(sn__depthwise_kernels) = {.run = run};

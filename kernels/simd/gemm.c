@@ -34,6 +34,9 @@ enum { MAX_ROWS = 8, MAX_SUMS = 24, CACHE_LINE = 64 };
  * lines of an addend to wait for, half as many are enough. */
 enum { PREFETCH_AREA = 2048 };
 
+/* Steps of depth in which a row of results arrives from beyond L2. */
+enum { LONGEST_STRETCH = 16 };
+
 /* Bytes by which prefetches lead the loads of panels that lie side by side. Four times as many lose a tenth
  * of the bandwidth on Zen 3. */
 enum { STREAM_LEAD = 512 };
@@ -279,7 +282,12 @@ INLINE void tile(const sn__gemm_block *block, sweep *s, int64_t row, const int r
   vf sums[MAX_SUMS];
   EACH_ROW EACH_VECTOR sums[i * vectors + v] = s->bias[v];
 
-  cursor at = {s->b, s->ahead, s->b_stride, panel_stride, s->ahead_step, block->widened};
+  cursor at = {.b = s->b,
+               .ahead = s->ahead,
+               .b_stride = s->b_stride,
+               .panel_stride = panel_stride,
+               .ahead_step = s->ahead_step,
+               .kept = block->widened};
   if (vectors > MAX_VECTORS) {
     for (const int64_t *tap = s->taps; tap != s->taps_end; tap++)
       accumulate_across(sums, a, &at, *tap, *tap + block->depth, rows, vectors / BEST_VECTORS, storage);
@@ -360,7 +368,7 @@ static void multiply(const sn__gemm_block *block) {
   }
   if (depth * vectors * LANES >=
       PREFETCH_AREA / ((block->addend || block->accumulates) && LANES == 16 ? 2 : 1))
-    s.stretch = depth < 128 ? depth / MAX_ROWS : 16;
+    s.stretch = depth < MAX_ROWS * LONGEST_STRETCH ? depth / MAX_ROWS : LONGEST_STRETCH;
   const bool halves = block->storage != SN__STORED_F32;
   const tile_fn *by_height = halves && !block->widened ? half_tiles[block->storage] : tiles[vectors - 1];
   const int64_t first = halves && block->widened ? widen(block, &s, depth, vectors) : 0;
@@ -509,5 +517,4 @@ SN__DEFINE_KERNELS(sn__gemm_kernels) = {.lanes = LANES,
                                         .multiply_across = multiply_across,
                                         .dots = dots,
                                         .finish = finish_in_place,
-
                                         .pack = pack};

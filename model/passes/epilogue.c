@@ -69,7 +69,7 @@ static bool is_norm(const draft *d) {
 static bool open_draft(sn__graph *graph, const sn__node *node, draft *d) {
   for (size_t i = 0; node && node->out[0]->dtype == SN_F32 && i < sizeof forms / sizeof forms[0]; i++) {
     if (node->op->cls != forms[i].cls) continue;
-    *d = (draft){graph, node, &forms[i]};
+    *d = (draft){.graph = graph, .node = node, .form = &forms[i]};
     memcpy(&d->params, node->op->params, node->op->params_size);
     memcpy(d->in, node->in, (size_t)node->op->input_count * sizeof d->in[0]);
     return node->op->output_count == 1;

@@ -69,7 +69,7 @@ void sn__pass_prologue(sn__graph *graph, sn__node *node) {
   const int64_t *y = node->out[0]->shape.dims;
   if (y[3] > MOST_FILTERS_PER_PIXEL * y[1] * y[2]) return;
   sn__conv_params params = *(const sn__conv_params *)node->op->params;
-  prologue p = {node->in[SN__CONV_X]};
+  prologue p = {.x = node->in[SN__CONV_X]};
   const sn__node *clamp = sn__sole_producer(graph, p.x, NULL);
   float low, high;
   if (clamp && sn__op_as_activation(clamp->op, &params.input_activation)) {

@@ -4,9 +4,9 @@
 #include "model/passes/int8/rewrites.h"
 
 enum {
-  ROWS_PER_THREAD = 4,  /* the joined op splits by rows alone */
-  ROWS_PER_OVERLAP = 3, /* and its threads each expand the rows where their parts meet */
-  UNSPLIT_CYCLES = 16000
+  ROWS_PER_THREAD = 4,   /* the joined op splits by rows alone */
+  ROWS_PER_OVERLAP = 3,  /* and its threads each expand the rows where their parts meet */
+  UNSPLIT_CYCLES = 16000 /* which one thread does alone in any case */
 };
 
 /* The rows that a window spans. */

@@ -61,7 +61,8 @@ typedef struct sn_attention_options {
   sn_attention_layout layout; /* of the three operands and the result */
   /* Multiplies the scores. 0 stands for 1 / sqrt(features of q). */
   double scale;
-  /* Added to the scaled scores. It broadcasts to [batch, heads, tokens of q, tokens of k]. */
+  /* Floats to add to the scaled scores, or bools whose false hides a key. It broadcasts to [batch, heads,
+   * tokens of q, tokens of k]. */
   sn_tensor *mask;
 } sn_attention_options;
 

@@ -65,6 +65,11 @@ bool sn__conv_plan_toom(sn__op *op, sn__conv *conv, bool transposed);
 /* Packs the weights for direct sums, with `folded` taps among the columns. */
 bool sn__conv_pack_direct(sn__op *op, const sn__conv *conv, const sn__gemm_layout *layout, int64_t folded);
 
+/* A depthwise filter's loads and stores cost about as much as six more taps. */
+static inline double sn__depthwise_cycles(int64_t taps) {
+  return (double)(taps + 6) / SN__PRODUCTS_PER_CYCLE;
+}
+
 /* Applies `input_slope` to a copy of part of x. */
 void sn__conv_activate_input(const sn__conv *conv, float *copy, int64_t count);
 

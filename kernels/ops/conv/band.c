@@ -157,8 +157,12 @@ static void stage_axis(const staging *s, int i, float *to, const float *from, in
 void sn__band_stage(const sn__conv *conv, const sn__bands *bands, const sn__band *band, const float *x,
                     sn__span channels, int64_t repeat, float *staged) {
   const sn__geometry *g = &conv->geometry;
-  const staging s = {conv,  bands, band, sn__move_kernels_for(conv->isa), channels.end - channels.begin,
-                     repeat};
+  const staging s = {.conv = conv,
+                     .bands = bands,
+                     .band = band,
+                     .kernels = sn__move_kernels_for(conv->isa),
+                     .channels = channels.end - channels.begin,
+                     .repeat = repeat};
   x += band->image * conv->image_stride + channels.begin * conv->channel_stride;
   stage_axis(&s, SN__DEPTH, staged, x, g->axes[SN__HEIGHT].in * g->axes[SN__WIDTH].in * conv->pixel_stride);
 }

@@ -9,6 +9,9 @@
 /* Pixels to a unit, where they are only filled or transposed. */
 enum { UNIT = 64 };
 
+/* With more filters for each input channel, a matrix product fills its vectors. */
+enum { MOST_MULTIPLIER = 7 };
+
 bool sn__conv_only_clamps(const sn__epilogue *epilogue, float *low, float *high) {
   if (!epilogue->residual && !epilogue->slope && !epilogue->after)
     return sn__activation_is_clamp(epilogue->activation, low, high);
@@ -35,13 +38,12 @@ void sn__conv_finish(const sn__conv *conv, const sn__conv_data *data, int64_t pi
 
 void sn__conv_activate_input(const sn__conv *conv, float *copy, int64_t count) {
   if (conv->input_slope == 1) return;
-  const sn_activation leaky_relu = {SN_UNARY_LEAKY_RELU, conv->input_slope};
+  const sn_activation leaky_relu = {.op = SN_UNARY_LEAKY_RELU, .alpha = conv->input_slope};
   sn__activate(sn__activation_kernels_for(conv->isa), leaky_relu, copy, 1, count, count);
 }
 
 static bool read_channels_last(sn__op *op, int index) {
-  sn_axes perm = {op->in[index].shape.rank};
-  for (int i = 1; i < perm.count; i++) perm.axes[i] = i + 1 < perm.count ? i + 1 : 1;
+  const sn_axes perm = sn__to_channels_last(op->in[index].shape.rank);
   return sn__op_pack(op, index, &sn__transpose_class, &perm, sizeof perm);
 }
 
@@ -106,7 +108,7 @@ static bool plan_algorithm(sn__op *op, sn__conv *conv, bool transposed) {
   if (!p->no_winograd && sn__conv_toom_pays(conv, spreads)) return sn__conv_plan_toom(op, conv, spreads);
   if (spreads)
     return sn__conv_is_disjoint(conv) ? sn__conv_plan_disjoint(op, conv) : sn__conv_plan_transposed(op, conv);
-  if (conv->groups > 1 && conv->group_in == 1 && conv->group_out < 8 && evenly_spaced)
+  if (conv->groups > 1 && conv->group_in == 1 && conv->group_out <= MOST_MULTIPLIER && evenly_spaced)
     return sn__conv_plan_depthwise(op, conv);
   if (sn__conv_has_small_groups(conv)) return sn__conv_plan_grouped(op, conv);
   sn__winograd_form form;
@@ -147,8 +149,13 @@ static void transpose_result(const sn__conv *conv, const float *from, const sn__
   const int64_t units = sn__ceil_div(pixels, UNIT), size = sizeof(float);
   for (int64_t unit = tile->begin; unit < tile->end; unit++) {
     int64_t image = unit / units * pixels * channels, pixel = unit % units * UNIT;
-    const sn__grid grid = {channels,       sn__min(UNIT, pixels - pixel), size, pixels * size, size, size,
-                           channels * size};
+    const sn__grid grid = {.rows = channels,
+                           .columns = sn__min(UNIT, pixels - pixel),
+                           .item = size,
+                           .to_row = pixels * size,
+                           .to_column = size,
+                           .from_row = size,
+                           .from_column = channels * size};
     sn__move_kernels_for(conv->isa)->copy((float *)tile->out[0] + image + pixel,
                                           from + image + pixel * channels, &grid);
   }

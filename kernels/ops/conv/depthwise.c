@@ -2,7 +2,12 @@
 #include "kernels/simd/depthwise.h"
 #include "kernels/ops/conv/band.h"
 
-enum { UNIT_CYCLES = 16000, MIN_ROWS = 4, SMALL_PLANE = 64 };
+enum {
+  UNIT_CYCLES = 16000, /* repay listing the rows and cutting them into tiles */
+  MIN_ROWS = 4,        /* of a band, so that most input rows are read from the cache again */
+  LONG_ROWS = 512,     /* pixels, past which those rows would not stay there */
+  SMALL_PLANE = 64     /* pixels, which are too few to share out by rows */
+};
 
 typedef struct depthwise {
   sn__bands bands;
@@ -106,10 +111,10 @@ bool sn__conv_plan_depthwise(sn__op *op, sn__conv *conv) {
   const int64_t channels = conv->out_channels, width = g->axes[SN__WIDTH].out;
   const bool stages = conv->channel_stride != 1 || conv->fill != SN__FILL_ZERO || conv->group_out > 1;
   const double pixel_cycles = (double)sn__round_up(channels, 8) *
-                              ((double)(g->taps + 6) / 16 + conv->epilogue_cycles + (stages ? 1 : 0));
+                              (sn__depthwise_cycles(g->taps) + conv->epilogue_cycles + (stages ? 1 : 0));
   /* A small plane stays whole, and splits by channels as the product before it did. */
   const bool by_channels = !stages && g->out_pixels <= SMALL_PLANE;
-  int64_t pixels = sn__max((int64_t)(UNIT_CYCLES / pixel_cycles), sn__min(MIN_ROWS * width, 512));
+  int64_t pixels = sn__max((int64_t)(UNIT_CYCLES / pixel_cycles), sn__min(MIN_ROWS * width, LONG_ROWS));
   if (g->batch < op->threads && pixel_cycles * (double)g->out_pixels > 2 * UNIT_CYCLES)
     pixels = sn__min(pixels, sn__ceil_div(g->out_pixels, op->threads));
   *d = (depthwise){.bands = sn__bands_cut(conv, by_channels ? SMALL_PLANE : pixels, op->threads)};
@@ -128,6 +133,10 @@ bool sn__conv_plan_depthwise(sn__op *op, sn__conv *conv) {
   conv->plan = d;
   conv->run = run;
   const sn__weight_strides *w = &conv->weights;
-  const sn__depthwise_weights weights = {w->origin, w->group / conv->group_out, w->tap, channels, g->taps};
+  const sn__depthwise_weights weights = {.origin = w->origin,
+                                         .channel_stride = w->group / conv->group_out,
+                                         .tap_stride = w->tap,
+                                         .channels = channels,
+                                         .taps = g->taps};
   return sn__op_pack(op, SN__CONV_W, &sn__depthwise_weights_class, &weights, sizeof weights);
 }

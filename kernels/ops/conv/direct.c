@@ -7,7 +7,11 @@
 #include "kernels/simd/pixels.h"
 
 enum {
-  UNIT_CYCLES = 40000,
+  UNIT_CYCLES = 40000, /* repay finding a band and staging it, and still let the threads end together */
+  FEWEST_PIXELS = 4 * SN__GEMM_ROW_STEP, /* of a band, to repay a pass over the weights */
+  MOST_PIXELS = 9 * SN__GEMM_ROW_STEP,   /* of a band with heavy weights, which holds a 14x14 plane */
+  MANY_PIECES = 8,                       /* for each thread, at which one left over no longer counts */
+  LONGEST_FOLD = 32,        /* pixels of a window, past which the shifted sums cost more than they save */
   MAX_BAND = 2048,          /* pixels, which bounds the table of offsets */
   BAND_INPUT = 96 * 1024,   /* floats that may stay in L2 while the weights pass through */
   LIGHT_WEIGHTS = 48 * 1024 /* floats that stay in L2 from band to band */
@@ -30,13 +34,14 @@ static int64_t padded_columns(sn__isa isa, int64_t columns) {
 
 static bool folding_pays(const sn__conv *conv) {
   const sn__window_axis *axis = &conv->geometry.axes[SN__WIDTH];
-  if (axis->kernel == 1 || axis->stride > 1 || axis->dilation > axis->out || conv->group_out >= 8)
+  const int64_t full_vector = 8;
+  if (axis->kernel == 1 || axis->stride > 1 || axis->dilation > axis->out || conv->group_out >= full_vector)
     return false;
   double depth = (double)conv->group_in * (double)conv->geometry.taps / (double)axis->kernel;
   double plain = depth * (double)(axis->kernel * padded_columns(conv->isa, conv->group_out));
   double folded = (depth + 8) * (double)padded_columns(conv->isa, axis->kernel * conv->group_out) +
                   16 * (double)axis->kernel;
-  return sn__window_extent(axis) <= 32 &&
+  return sn__window_extent(axis) <= LONGEST_FOLD &&
          folded * (double)(axis->out + sn__window_extent(axis)) < plain * (double)axis->out;
 }
 
@@ -58,15 +63,16 @@ static int64_t band_pixels(const sn__conv *conv, const direct *d, int threads) {
   const int64_t step = SN__GEMM_ROW_STEP, pixels = g->out_pixels;
   if (sn__gemm_packed_count(&d->layout) <= LIGHT_WEIGHTS) {
     double cycles = sn__gemm_cycles(&d->layout, step, d->layout.columns) / (double)step;
-    return sn__min(sn__max((int64_t)(UNIT_CYCLES / cycles), d->folds ? MAX_BAND / 2 : 4 * step), MAX_BAND);
+    return sn__min(sn__max((int64_t)(UNIT_CYCLES / cycles), d->folds ? MAX_BAND / 2 : FEWEST_PIXELS),
+                   MAX_BAND);
   }
   int64_t input = conv->group_in;
   for (int i = 0; i < SN_MAX_WINDOW_RANK; i++) input *= sn__min(g->axes[i].stride, g->axes[i].kernel);
-  int64_t fitting = sn__min(sn__max(BAND_INPUT / input, 4 * step + step / 2), 9 * step);
+  int64_t fitting = sn__min(sn__max(BAND_INPUT / input, FEWEST_PIXELS + step / 2), MOST_PIXELS);
   /* A small plane stays whole, unless its panels cannot be shared out evenly. */
   const int64_t pieces = g->batch * conv->groups * sn__panel_count(&d->layout);
-  const bool uneven = pieces % threads && pieces < 8 * threads;
-  const int64_t fewest = pieces < threads ? step / 2 : uneven ? step : 4 * step;
+  const bool uneven = pieces % threads && pieces < MANY_PIECES * threads;
+  const int64_t fewest = pieces < threads ? step / 2 : uneven ? step : FEWEST_PIXELS;
   return pixels >= fewest * threads ? sn__min(fitting, sn__ceil_div(pixels, threads)) : fitting;
 }
 

@@ -46,7 +46,7 @@ static void run(const sn__conv *conv, const sn__conv_data *data, const sn__tile 
       const int64_t pixel = destination(&conv->geometry, first, tap);
       sn__gemm_task task = {.layout = &d->layout,
                             .packed = data->w + tap * sn__gemm_packed_count(&d->layout),
-                            .a = {data->x + first * conv->pixel_stride, conv->pixel_stride},
+                            .a = {.data = data->x + first * conv->pixel_stride, .stride = conv->pixel_stride},
                             .rows = columns.end - columns.begin,
                             .end = conv->out_channels,
                             .c = data->y + pixel * data->pitch,
@@ -64,7 +64,8 @@ bool sn__conv_plan_disjoint(sn__op *op, sn__conv *conv) {
   if (!d || !sn__conv_need_channels_last(op, conv)) return false;
   const sn__geometry *g = &conv->geometry;
   const int64_t width = g->axes[SN__WIDTH].in, pixels = sn__even_size(width, MOST_PIXELS);
-  *d = (disjoint){sn__gemm_layout_for(op->isa, conv->group_in, conv->group_out), sn__ceil_div(width, pixels)};
+  *d = (disjoint){.layout = sn__gemm_layout_for(op->isa, conv->group_in, conv->group_out),
+                  .pieces = sn__ceil_div(width, pixels)};
   d->layout = sn__gemm_layout_narrowed(d->layout, op->in[SN__CONV_W].fits);
   op->scratch_bytes = sn__gemm_widening_bytes(&d->layout, pixels);
   sn__op_stage(op, g->batch * g->in_pixels / width * d->pieces,

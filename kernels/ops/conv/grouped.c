@@ -98,8 +98,8 @@ bool sn__conv_plan_grouped(sn__op *op, sn__conv *conv) {
   sn__bands_stage(&g->bands, &conv->geometry, block);
   const int64_t pixels = g->bands.axes[SN__HEIGHT].outputs * g->bands.axes[SN__WIDTH].outputs;
   sn__op_stage(op, g->bands.count * g->blocks,
-               (double)(pixels * block) *
-                       ((double)((taps + 3) * conv->group_in) / 16 + conv->epilogue_cycles) +
+               (double)(pixels * block) * ((double)((taps + 3) * conv->group_in) / SN__PRODUCTS_PER_CYCLE +
+                                           conv->epilogue_cycles) +
                    (double)g->bands.staged_count / 4);
   op->scratch_bytes = sn__size_mul(g->bands.staged_count, sizeof(float));
   op->name = "conv.grouped";

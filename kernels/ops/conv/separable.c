@@ -4,8 +4,8 @@
 #include "kernels/simd/depthwise.h"
 
 enum {
-  CHUNK_PIXELS = 112, /* half as many are enough for a product to run at speed */
-  UNIT_CYCLES = 30000,
+  CHUNK_PIXELS = 112,             /* half as many are enough for a product to run at speed */
+  UNIT_CYCLES = 30000,            /* small enough for the threads to end together */
   EXPANDING_UNIT_CYCLES = 800000, /* the rows at a unit's edges are expanded twice, so these are tall */
   LINE = 16                       /* floats */
 };
@@ -61,8 +61,9 @@ static void gather_rows(descent *d, int64_t begin, int64_t end) {
   const int64_t in_row = width * s->x_pitch, ring_row = width * s->shape.in_pitch;
   for (int64_t y = sn__max(d->expanded, begin); s->expands && y < sn__min(end, height); y = d->expanded) {
     const int64_t slot = y % s->span, count = sn__min(sn__min(end, height) - y, s->span - slot);
-    multiply(&s->expand, d->weights[SN__EXPAND], (sn__gemm_rows){d->x + y * in_row, s->x_pitch},
-             count * width, &d->expand, d->ring + slot * ring_row, s->shape.in_pitch);
+    multiply(&s->expand, d->weights[SN__EXPAND],
+             (sn__gemm_rows){.data = d->x + y * in_row, .stride = s->x_pitch}, count * width, &d->expand,
+             d->ring + slot * ring_row, s->shape.in_pitch);
     d->expanded = y + count;
   }
   for (int64_t y = begin; y < end; y++)
@@ -90,8 +91,8 @@ static void run_chunk(descent *d, int64_t image, int64_t y, int64_t rows) {
   if (!finished) sn__epilogue_apply(d->isa, &rest, filtered, shape.out_pitch, pixels, 0, shape.channels);
   if (!s->projects) return;
   const sn__epilogue epilogue = sn__conv_epilogue_at(&d->last, pixel, 0);
-  multiply(&s->project, d->weights[SN__PROJECT], (sn__gemm_rows){filtered, shape.out_pitch}, pixels,
-           &epilogue, result, d->last.pitch);
+  multiply(&s->project, d->weights[SN__PROJECT], (sn__gemm_rows){.data = filtered, .stride = shape.out_pitch},
+           pixels, &epilogue, result, d->last.pitch);
 }
 
 static sn__epilogue epilogue_of(const sn__tile *tile, sn__separable_step step) {
@@ -198,13 +199,22 @@ static bool plan_step(sn__op *op, sn__separable_step step, sn__gemm_layout *layo
   op->flops += 2 * (double)op->out[0].shape.dims[0] * (double)pixels * (double)count;
   *cycles += (double)pixels * (double)out * sn__activation_cycles(activation);
   if (step == SN__DEPTHWISE) {
-    *cycles += (double)pixels * (double)out * (double)(depth + 6) / 16;
-    const sn__depthwise_weights weights = {0, depth, 1, out, depth};
+    *cycles += (double)pixels * (double)out * sn__depthwise_cycles(depth);
+    const sn__depthwise_weights weights = {
+        .channel_stride = depth, .tap_stride = 1, .channels = out, .taps = depth};
     return sn__op_pack(op, index, &sn__depthwise_weights_class, &weights, sizeof weights);
   }
   *layout = sn__gemm_layout_for(op->isa, depth, out);
   *cycles += sn__gemm_cycles(layout, pixels, out);
-  const sn__matrix_weights weights = {{0, count, depth, 1, 1}, *layout, 1, depth, out, out, 1, 1, 1};
+  const sn__matrix_weights weights = {.from = {.group = count, .out = depth, .in = 1, .tap = 1},
+                                      .layout = *layout,
+                                      .groups = 1,
+                                      .in = depth,
+                                      .out = out,
+                                      .block = out,
+                                      .tap_sets = 1,
+                                      .depth_taps = 1,
+                                      .column_taps = 1};
   return sn__op_pack(op, index, &sn__matrix_weights_class, &weights, sizeof weights);
 }
 

@@ -77,7 +77,7 @@ static double filter_cycles(const sn__conv *conv, const sn__toom *t, int64_t col
 /* The products and the output of one tile. */
 static double tile_cycles(const sn__conv *conv, const sn__toom *t, int64_t columns) {
   const double depth = (double)(product_count(t) * conv->group_in + 8 * POINTS * t->slices);
-  return (double)columns * (depth / 16 + 3 + conv->epilogue_cycles * t->tile);
+  return (double)columns * (depth / SN__PRODUCTS_PER_CYCLE + 3 + conv->epilogue_cycles * t->tile);
 }
 
 static bool applies(const sn__conv *conv, bool transposed) {
@@ -96,7 +96,8 @@ static bool applies(const sn__conv *conv, bool transposed) {
 static bool beats_direct_sums(const sn__conv *conv, const sn__toom *t, double tiles, double pixels) {
   const int64_t columns = t->phases * conv->group_out;
   const double direct =
-      pixels * (double)columns * ((double)(t->axis.kernel * conv->group_in) / 16 + conv->epilogue_cycles);
+      pixels * (double)columns *
+      ((double)(t->axis.kernel * conv->group_in) / SN__PRODUCTS_PER_CYCLE + conv->epilogue_cycles);
   const double fixed = STAGE_CYCLES + filter_cycles(conv, t, columns) + (double)t->halo * input_cycles(conv);
   return fixed + tiles * (input_cycles(conv) + tile_cycles(conv, t, columns)) < direct;
 }

@@ -8,7 +8,14 @@
 
 #include <math.h>
 
-enum { UNIT_CYCLES = 60000, MAX_BLOCK = 64, NARROW = 4, PRODUCTS = 16 * 1024 /* floats at a time */ };
+enum {
+  UNIT_CYCLES = 60000,  /* repay the input rows that two bands both multiply */
+  MAX_BLOCK = 64,       /* channels, which are a whole number of panels on every instruction set */
+  NARROW = 4,           /* columns, which fill at most half of a vector */
+  PRODUCTS = 16 * 1024, /* floats at a time, which stay near L1 until they are added */
+  WINDOWS_PER_BAND = 8, /* along a row at least, so that few inputs reach two bands */
+  MOST_GROWTH = 1024    /* that a band's size follows, which keeps an absurd stride from overflowing it */
+};
 
 typedef struct transposed {
   sn__bands bands;
@@ -76,7 +83,7 @@ static void add_pixels(const sn__conv *conv, const sn__conv_data *data, const un
   if (!t->depthwise) {
     sn__gemm(&(sn__gemm_task){.layout = &t->layout,
                               .packed = u->w + set * sn__gemm_packed_count(&t->layout),
-                              .a = {from, conv->pixel_stride},
+                              .a = {.data = from, .stride = conv->pixel_stride},
                               .rows = pixels.end - pixels.begin,
                               .end = t->layout.columns,
                               .c = u->products,
@@ -147,7 +154,11 @@ static bool pack_weights(sn__op *op, const sn__conv *conv, const transposed *t) 
   const sn__weight_strides *w = &conv->weights;
   const int64_t taps = conv->geometry.taps;
   if (t->depthwise) {
-    const sn__depthwise_weights weights = {w->origin, w->group, w->tap, conv->out_channels, taps};
+    const sn__depthwise_weights weights = {.origin = w->origin,
+                                           .channel_stride = w->group,
+                                           .tap_stride = w->tap,
+                                           .channels = conv->out_channels,
+                                           .taps = taps};
     return sn__op_pack(op, SN__CONV_W, &sn__depthwise_weights_class, &weights, sizeof weights);
   }
   const sn__matrix_weights weights = {.from = *w,
@@ -171,9 +182,9 @@ static void cut_units(sn__op *op, const sn__conv *conv, transposed *t) {
   const double product = sn__gemm_cycles(&t->layout, t->chunk, t->layout.columns) / (double)t->chunk;
   const double cycles = (product * (double)t->sets + 2 * (double)g->taps) / growth +
                         (double)t->block * (conv->epilogue_cycles + 0.25);
-  int64_t pixels = (int64_t)fmax(UNIT_CYCLES / cycles, 2 * SN__GEMM_ROW_STEP * fmin(growth, 1024));
-  t->bands =
-      sn__bands_cut(conv, sn__max(pixels, sn__min(8 * sn__window_extent(across), across->out)), op->threads);
+  int64_t pixels = (int64_t)fmax(UNIT_CYCLES / cycles, 2 * SN__GEMM_ROW_STEP * fmin(growth, MOST_GROWTH));
+  t->bands = sn__bands_cut(
+      conv, sn__max(pixels, sn__min(WINDOWS_PER_BAND * sn__window_extent(across), across->out)), op->threads);
   pixels = t->bands.axes[SN__HEIGHT].outputs * t->bands.axes[SN__WIDTH].outputs;
   sn__op_stage(op, t->bands.count * (t->depthwise ? 1 : conv->groups) * t->blocks, cycles * (double)pixels);
 }

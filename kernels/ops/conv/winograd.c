@@ -19,13 +19,18 @@
 #include <string.h>
 
 enum {
-  LINE = 16, /* floats */
-  MIN_CHANNELS = 8,
-  UNIT_FLOATS = 96 * 1024, /* a unit's transformed tiles and products, which should stay in L2 */
-  MAX_UNIT_TILES = 48,
-  MAX_SHARED_TILES = 72,
-  MAX_UNIT_CYCLES = 1500000, /* about as long as urgent work should wait, against the cost of more stages */
-  HEAVY_WEIGHTS = 1000000,   /* floats past which the larger tiles must earn their memory over many tiles */
+  LINE = 16,                   /* floats */
+  MIN_CHANNELS = 8,            /* with fewer, the transforms cost more than they save */
+  UNIT_FLOATS = 96 * 1024,     /* a unit's transformed tiles and products, which should stay in L2 */
+  MAX_UNIT_TILES = 48,         /* past which a pass over the weights costs nothing more to speak of */
+  MAX_SHARED_TILES = 72,       /* the same for a band that the threads share */
+  FEWEST_TILES = 6,            /* of a unit: the height of a register tile */
+  FEWEST_STREAMING_TILES = 24, /* that hide weights which come from beyond L2 on every pass */
+  FEWEST_HEAVY_TILES = 32,     /* for the larger tiles, with heavy weights */
+  FETCH_ROWS = 10,             /* that take as long as fetching a matrix from memory */
+  PACK_ROWS = 150,             /* and as packing it */
+  MAX_UNIT_CYCLES = 1500000,   /* about as long as urgent work should wait, against the cost of more stages */
+  HEAVY_WEIGHTS = 1000000,     /* floats past which the larger tiles must earn their memory over many tiles */
   STEPS = 3,
   KERNEL = 3
 };
@@ -59,8 +64,9 @@ typedef struct corner {
 
 static corner corner_of(const winograd *w, int64_t tile) {
   int64_t row = tile / w->tiles_across;
-  return (corner){row / w->tiles_down, row % w->tiles_down * w->sizes.side,
-                  tile % w->tiles_across * w->sizes.side};
+  return (corner){.image = row / w->tiles_down,
+                  .y = row % w->tiles_down * w->sizes.side,
+                  .x = tile % w->tiles_across * w->sizes.side};
 }
 
 static void advance(const winograd *w, corner *at) {
@@ -188,7 +194,7 @@ static void multiply(const winograd *w, const float *weights, const float *input
       ->multiply(&(sn__gemm_block){.rows = tiles,
                                    .columns = width,
                                    .depth = layout->depth,
-                                   .a = {inputs + position * w->in_position, w->in_stride},
+                                   .a = {.data = inputs + position * w->in_position, .stride = w->in_stride},
                                    .b = panel,
                                    .b_stride = width,
                                    .c = products + position * w->out_position + column,
@@ -289,11 +295,10 @@ static double transform_cycles(int positions, int64_t channels) {
   return 40 + 5.0 * positions * (double)sn__ceil_div(channels, LINE);
 }
 
-/* Each of `filters` matrices is fetched once, and there are `products` rows to multiply by one or another. A
- * fetch from memory takes as long as about ten rows, and packing as long as 150. */
+/* Each of `filters` matrices is fetched once, and there are `products` rows to multiply by one or another. */
 static double product_cycles(const sn__conv *conv, int filters, int64_t products, bool constant_weights) {
   const double vectors = (double)conv->group_in * (double)sn__round_up(conv->group_out, 8) / LINE;
-  return vectors * ((double)products + filters * (constant_weights ? 10 : 150));
+  return vectors * ((double)products + filters * (constant_weights ? FETCH_ROWS : PACK_ROWS));
 }
 
 static double estimate(const sn__conv *conv, sn__winograd_sizes sizes, bool constant_weights) {
@@ -303,7 +308,8 @@ static double estimate(const sn__conv *conv, sn__winograd_sizes sizes, bool cons
     const sn__window_axis *axis = &conv->geometry.axes[i];
     if (axis->kernel != 3 || axis->stride != sizes.stride || axis->dilation != 1) return INFINITY;
   }
-  if (sizes.side == 4 && filters * conv->group_in * conv->group_out > HEAVY_WEIGHTS && tiles < 32)
+  if (sizes.side == 4 && filters * conv->group_in * conv->group_out > HEAVY_WEIGHTS &&
+      tiles < FEWEST_HEAVY_TILES)
     return INFINITY;
   return product_cycles(conv, filters, positions * tiles, constant_weights) +
          (double)tiles *
@@ -358,8 +364,7 @@ static double unit_cycles(const sn__conv *conv, const winograd *w, int64_t tiles
 
 static void cut_units(sn__op *op, const sn__conv *conv, winograd *w) {
   const int64_t weights = w->filters * w->filter_stride, widest = sn__max(w->in_stride, w->out_stride);
-  /* Weights that come from beyond L2 on every pass need more tiles to hide behind. */
-  const int64_t least = weights > 2 * UNIT_FLOATS ? 24 : 6;
+  const int64_t least = weights > 2 * UNIT_FLOATS ? FEWEST_STREAMING_TILES : FEWEST_TILES;
   int64_t tiles = sn__min(sn__max(UNIT_FLOATS / (w->positions * widest), least + 2), MAX_UNIT_TILES);
   const bool are_few =
       w->tiles <= MAX_SHARED_TILES && (w->tiles < least * op->threads || weights > HEAVY_WEIGHTS);

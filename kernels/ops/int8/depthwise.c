@@ -6,7 +6,7 @@ enum {
   RING_BYTES = 24 * 1024, /* leaves room in L1 for the sums and the taps */
   LARGEST_RING = 1 << 20, /* bytes; only a great stride or dilation needs more */
   UNIT_CYCLES = 30000,    /* repay the lines that two units both convert */
-  UNITS_PER_THREAD = 4
+  UNITS_PER_THREAD = 4    /* so that the threads end together */
 };
 
 /* Planning */

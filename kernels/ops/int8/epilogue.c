@@ -57,14 +57,16 @@ void sn__int8_epilogue_begin(sn__int8_epilogue *e, const sn__tile *tile, const s
   e->x = (sn__quantiser){.dtype = conv->x_type, .zero = zero_of(e, SN__INT8_X_ZERO), .scale = 1};
   e->filters = filters_of(e);
   e->filters.unit = p->step != 0 ? p->step : first.scale;
-  e->task = (sn__requantisation){
-      .terms = &e->terms,
-      .rounding = p->rounding,
-      .step = p->step != 0 ? p->step / first.scale : 0,
-      .residual_stride = e->operands[SN__INT8_RESIDUAL].pitch,
-      .residual_quantiser = {p->residual.dtype, p->residual.zero, p->residual.scale / first.scale},
-      .bounds = first.dtype == SN_F32 ? clamp : sn__steps_within(y, clamp.low, clamp.high),
-      .y_quantiser = first};
+  e->task = (sn__requantisation){.terms = &e->terms,
+                                 .rounding = p->rounding,
+                                 .step = p->step != 0 ? p->step / first.scale : 0,
+                                 .residual_stride = e->operands[SN__INT8_RESIDUAL].pitch,
+                                 .residual_quantiser = {.dtype = p->residual.dtype,
+                                                        .zero = p->residual.zero,
+                                                        .scale = p->residual.scale / first.scale},
+                                 .bounds = first.dtype == SN_F32 ? clamp
+                                                                 : sn__steps_within(y, clamp.low, clamp.high),
+                                 .y_quantiser = first};
   e->y = y;
 }
 
@@ -91,7 +93,7 @@ typedef struct block {
 static block requantise(sn__int8_epilogue *e, int32_t *sums, int64_t pixel, int64_t pixels, block to) {
   const sn__op *op = e->tile->op;
   const sn__int8_conv_params *p = e->conv->params;
-  const block values = {sums, SN__SUMS_STRIDE}, written = e->activates ? values : to;
+  const block values = {.data = sums, .stride = SN__SUMS_STRIDE}, written = e->activates ? values : to;
   sn__requantisation *task = &e->task;
   task->sums = sums;
   task->rows = pixels;
@@ -122,12 +124,18 @@ void sn__int8_epilogue_run(sn__int8_epilogue *e, int32_t *sums, int64_t pixel, i
   const int64_t place = plane ? (pixel / plane * conv->out_channels + e->channel) * plane + pixel % plane
                               : pixel * pitch + e->channel;
   char *y = (char *)e->tile->out[0] + place * size;
-  block made = {sums, SN__SUMS_STRIDE};
+  block made = {.data = sums, .stride = SN__SUMS_STRIDE};
   if (conv->dtype != SN_I32)
     made = requantise(e, sums, pixel, pixels,
-                      plane ? (block){(char *)e->sums + TILE_BYTES, SN__SUMS_STRIDE} : (block){y, pitch});
+                      plane ? (block){.data = (char *)e->sums + TILE_BYTES, .stride = SN__SUMS_STRIDE}
+                            : (block){.data = y, .stride = pitch});
   if (made.data == y) return;
-  const sn__grid by_pixel = {pixels, channels, size, pitch * size, size, made.stride * size, size};
-  const sn__grid by_plane = {channels, pixels, size, plane * size, size, size, made.stride * size};
-  sn__move_kernels_for(op->isa)->copy(y, made.data, plane ? &by_plane : &by_pixel);
+  const sn__grid grid = {.rows = plane ? channels : pixels,
+                         .columns = plane ? pixels : channels,
+                         .item = size,
+                         .to_row = (plane ? plane : pitch) * size,
+                         .to_column = size,
+                         .from_row = (plane ? 1 : made.stride) * size,
+                         .from_column = (plane ? made.stride : 1) * size};
+  sn__move_kernels_for(op->isa)->copy(y, made.data, &grid);
 }

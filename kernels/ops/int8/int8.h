@@ -88,11 +88,4 @@ typedef struct sn__int8_pool_params {
   sn__quantiser x, result; /* for an average */
 } sn__int8_pool_params;
 
-/* The permutation that takes an image from SN_NCHW to SN_NHWC. */
-static inline sn_axes sn__to_channels_last(int rank) {
-  sn_axes perm = {.count = rank};
-  for (int axis = 1; axis < rank; axis++) perm.axes[axis] = axis + 1 < rank ? axis + 1 : 1;
-  return perm;
-}
-
 #endif

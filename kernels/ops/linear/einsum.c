@@ -23,7 +23,7 @@ typedef struct contraction {
 } contraction;
 
 static sn_shape shape_of(const contraction *c, const sn__labels *labels) {
-  sn_shape shape = {labels->count};
+  sn_shape shape = {.rank = labels->count};
   for (int i = 0; i < labels->count; i++) shape.dims[i] = c->equation.sizes[labels->at[i]];
   return shape;
 }
@@ -51,7 +51,7 @@ static sn_tensor *with_axes(const contraction *c, const factor *f) {
 /* Moves the axes into another order. A label that is there twice keeps the order of its axes. */
 static void reorder(const contraction *c, factor *f, const sn__labels *order) {
   if (same_order(order, &f->labels)) return;
-  sn_axes perm = {order->count};
+  sn_axes perm = {.count = order->count};
   unsigned taken = 0;
   for (int i = 0; i < order->count; i++) {
     int axis = 0;
@@ -89,7 +89,7 @@ static void sum_all_but(const contraction *c, factor *f, uint64_t kept) {
   for (int i = 0; i < f->labels.count; i++)
     if (!(kept >> f->labels.at[i] & 1)) axes.axes[axes.count++] = i;
   if (!axes.count) return;
-  factor sum = {sn_reduce_sum(c->scope, with_axes(c, f), axes, false)};
+  factor sum = {.tensor = sn_reduce_sum(c->scope, with_axes(c, f), axes, false)};
   append(&sum.labels, &f->labels, kept);
   *f = sum;
 }
@@ -130,7 +130,7 @@ static bool multiply(const contraction *c, factor a, factor b, uint64_t needed, 
   append(&product->labels, &rows, UINT64_MAX);
   append(&product->labels, &columns, UINT64_MAX);
 
-  sn_matmul_options options = {sizeof options};
+  sn_matmul_options options = {.size = sizeof options};
   sn_tensor *x = as_matrices(c, a, &batch, &rows, &depth, &options.transpose_a);
   sn_tensor *y = as_matrices(c, b, &batch, &depth, &columns, &options.transpose_b);
   /* Matmul would do for all three, but spends tens of cycles on each matrix of a batch. */
@@ -166,7 +166,7 @@ static bool multiply_best_pair(contraction *c) {
 }
 
 static bool expand(sn__op *op, sn_scope *scope, sn_tensor *const *inputs, sn_tensor **outputs) {
-  contraction c = {op, scope, .count = op->input_count};
+  contraction c = {.op = op, .scope = scope, .count = op->input_count};
   sn_dtype dtype = op->in[0].dtype;
   for (int i = 0; i < c.count; i++) {
     if (!sn__op_expect_type(op, i, "an operand", SN__NUMBERS)) return false;

@@ -5,10 +5,10 @@
 #include <math.h>
 
 static const char *input_name(const sn__op *op, int index) {
-  static const char *const names[] = {"a", "b", "bias", "residual", "slope"}, *const dense[] = {"x",
-                                                                                                "weights"};
-  return ((const sn__matmul_params *)op->params)->dense && index <= SN__MATMUL_B ? dense[index]
-                                                                                 : names[index];
+  static const char *const names[] = {"a", "b", "bias", "residual", "slope"};
+  static const char *const dense_names[] = {"x", "weights"};
+  const bool is_dense = ((const sn__matmul_params *)op->params)->dense;
+  return is_dense && index <= SN__MATMUL_B ? dense_names[index] : names[index];
 }
 
 static bool check_types(sn__op *op, const sn__matmul_params *params) {
@@ -40,14 +40,25 @@ typedef struct matrices {
   int64_t rows, columns, row_stride, column_stride;
 } matrices;
 
-static matrices as_matrices(const sn_shape *shape, bool transposed, bool vector_is_row) {
+static matrices transposed(matrices m) {
+  return (matrices){.batch = m.batch,
+                    .rows = m.columns,
+                    .columns = m.rows,
+                    .row_stride = m.column_stride,
+                    .column_stride = m.row_stride};
+}
+
+static matrices as_matrices(const sn_shape *shape, bool is_transposed, bool vector_is_row) {
   const int rank = shape->rank;
-  const int64_t last = shape->dims[rank - 1], before = rank > 1 ? shape->dims[rank - 2] : 1;
-  if (rank == 1) transposed = !vector_is_row;
-  matrices m =
-      transposed ? (matrices){*shape, last, before, 1, last} : (matrices){*shape, before, last, last, 1};
+  const int64_t last = shape->dims[rank - 1];
+  matrices m = {.batch = *shape,
+                .rows = rank > 1 ? shape->dims[rank - 2] : 1,
+                .columns = last,
+                .row_stride = last,
+                .column_stride = 1};
   m.batch.rank = rank > 1 ? rank - 2 : 0;
-  return m;
+  if (rank == 1) is_transposed = !vector_is_row;
+  return is_transposed ? transposed(m) : m;
 }
 
 /* Declares the result, whose leading axes are `batch`, and checks what is added to it. */
@@ -87,17 +98,13 @@ static bool declare_result(sn__op *op, const matrices *a, const matrices *b, sn_
 /* Has `run` see an operand with its columns adjacent in memory, as the kernels need. */
 static bool make_row_major(sn__op *op, int index, matrices *m) {
   if (m->column_stride != 1 && m->columns > 1 && m->rows > 0) {
-    sn_axes perm = {op->in[index].shape.rank};
+    sn_axes perm = {.count = op->in[index].shape.rank};
     for (int i = 0; i < perm.count; i++) perm.axes[i] = i < perm.count - 2 ? i : 2 * perm.count - 3 - i;
     if (!sn__op_pack(op, index, &sn__transpose_class, &perm, sizeof perm)) return false;
     m->row_stride = m->columns;
   }
   m->column_stride = 1;
   return true;
-}
-
-static matrices transposed(matrices m) {
-  return (matrices){m.batch, m.columns, m.rows, m.column_stride, m.row_stride};
 }
 
 /* Fills in the walk's strides for bias or residual, along the batch and then the rows. */
@@ -184,7 +191,8 @@ const sn__op_class sn__matmul_class = {
 sn_tensor *sn_matmul(sn_scope *scope, sn_tensor *a, sn_tensor *b, const sn_matmul_options *options) {
   sn_matmul_options o;
   if (!sn__scope_options(scope, "matmul", &o, sizeof o, options)) return NULL;
-  const sn__matmul_params params = {o.transpose_a, o.transpose_b, .alpha = o.alpha == 0 ? 1 : o.alpha};
+  const sn__matmul_params params = {
+      .transpose_a = o.transpose_a, .transpose_b = o.transpose_b, .alpha = o.alpha == 0 ? 1 : o.alpha};
   return sn__submit(scope, &sn__matmul_class, &params, sizeof params, SN__INPUTS(a, b, NULL, NULL, NULL));
 }
 

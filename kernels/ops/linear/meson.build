@@ -1,1 +1,1 @@
-sources += files('einsum.c', 'equation.c', 'matmul.c', 'product.c', 'small.c', 'weights.c')
+sources += files('einsum.c', 'equation.c', 'matmul.c', 'product_plan.c', 'product_run.c', 'small.c', 'weights.c')

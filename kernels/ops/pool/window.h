@@ -73,4 +73,11 @@ static inline int64_t sn__window_source(int64_t coordinate, int64_t size, sn__wi
   return phase < size ? phase : period - phase;
 }
 
+/* The permutation that takes an image from SN_NCHW to SN_NHWC. */
+static inline sn_axes sn__to_channels_last(int rank) {
+  sn_axes perm = {.count = rank};
+  for (int axis = 1; axis < rank; axis++) perm.axes[axis] = axis + 1 < rank ? axis + 1 : 1;
+  return perm;
+}
+
 #endif

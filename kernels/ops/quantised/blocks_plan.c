@@ -53,8 +53,10 @@ static bool describe_packed(sn__op *op, int64_t depth, int bits, sources *s) {
     return sn__reject(op, SN_ERROR_SHAPE,
                       "x has %" PRId64 " inputs, but the codes have %" PRId64 " blocks of %" PRId64, depth,
                       blocks, s->block_size);
-  s->codes = (sn__strip_source){padded, columns, .depth_stride = 1, .column_stride = padded, .bits = bits};
-  s->scales = (sn__strip_source){blocks, columns, .depth_stride = 1, .column_stride = blocks, .bits = 32};
+  s->codes = (sn__strip_source){
+      .depth = padded, .columns = columns, .depth_stride = 1, .column_stride = padded, .bits = bits};
+  s->scales = (sn__strip_source){
+      .depth = blocks, .columns = columns, .depth_stride = 1, .column_stride = blocks, .bits = 32};
   s->zeros = s->scales;
   s->zero = 1 << (bits - 1);
   int64_t zero_count = columns * blocks;
@@ -85,13 +87,13 @@ static bool describe_matrix(sn__op *op, int64_t depth, int bits, sources *s) {
   s->block_size = params->block_size ? params->block_size : sn__round_up(depth + 1, WORD_CODES);
   const int64_t blocks = sn__ceil_div(depth, s->block_size);
   s->zero = codes->dtype == SN_I8 ? (bits == 8 ? 128 : 8) : 0;
-  s->codes = (sn__strip_source){depth,
-                                columns,
+  s->codes = (sn__strip_source){.depth = depth,
+                                .columns = columns,
                                 .depth_stride = outputs_first ? 1 : columns,
                                 .column_stride = outputs_first ? depth : 1,
                                 .bits = 8,
                                 .shift = s->zero};
-  s->scales = (sn__strip_source){blocks, columns, .bits = 32};
+  s->scales = (sn__strip_source){.depth = blocks, .columns = columns, .bits = 32};
   const bool shares_one = op->in[SN__BLOCKS_SCALES].count == 1;
   if (!shares_one) {
     s->scales.depth_stride = outputs_first ? 1 : columns;

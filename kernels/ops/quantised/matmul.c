@@ -8,7 +8,7 @@
 
 enum {
   MOST_ROWS = 8 * SN__IGEMM_ROW_STEP, /* enough to repay fetching a panel */
-  UNIT_CYCLES = 400000,
+  UNIT_CYCLES = 400000,               /* about as long as urgent work should wait */
   BYTES = SN__TYPE(SN_U8) | SN__TYPE(SN_I8)
 };
 

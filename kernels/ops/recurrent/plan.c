@@ -48,9 +48,13 @@ static bool check_shapes(sn__op *op, const sn__recurrent_params *p, sn__layer *l
   if (x->rank != 3 || r->rank != 3)
     return sn__reject(op, SN_ERROR_SHAPE, "%s should have 3 axes, and is %s", x->rank != 3 ? "x" : "r",
                       sn__shape_text(x->rank != 3 ? x : r).text);
-  int64_t steps = layer->steps = x->dims[p->batch_first], batch = layer->batch = x->dims[!p->batch_first];
-  int64_t directions = layer->layout.directions = p->direction == SN_DIRECTION_BOTH ? 2 : 1;
-  int64_t hidden = layer->layout.hidden = r->dims[2], rows = kinds[p->op].gates * hidden;
+  const int64_t steps = x->dims[p->batch_first], batch = x->dims[!p->batch_first];
+  const int64_t directions = p->direction == SN_DIRECTION_BOTH ? 2 : 1;
+  const int64_t hidden = r->dims[2], rows = kinds[p->op].gates * hidden;
+  layer->steps = steps;
+  layer->batch = batch;
+  layer->layout.directions = directions;
+  layer->layout.hidden = hidden;
   sn_shape y = SN_SHAPE(steps, directions, batch, hidden), state = SN_SHAPE(directions, batch, hidden);
   if (p->batch_first) {
     y = SN_SHAPE(batch, steps, directions, hidden);
@@ -79,8 +83,8 @@ static bool choose_extras(sn__op *op, const sn__recurrent_params *p, sn__layer *
                       p->activation_count);
   layer->has_extras = p->clip > 0 || p->input_forget || op->in[SN__RECURRENT_PEEPHOLES].dtype;
   for (int i = 0; i < count; i++) {
-    sn_activation usual = {kind->activations[i % each]},
-                  chosen = p->activation_count ? p->activations[i] : usual;
+    sn_activation usual = {.op = kind->activations[i % each]};
+    sn_activation chosen = p->activation_count ? p->activations[i] : usual;
     const char *fault = sn__activation_fault(chosen);
     if (fault) return sn__reject(op, SN_ERROR_ARGUMENT, "%s", fault);
     layer->has_extras |= chosen.op != usual.op;

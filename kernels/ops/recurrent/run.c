@@ -28,8 +28,8 @@ static void read_length(const sn__tile *tile, int64_t row) {
   const sn__layer *layer = tile->op->state;
   const void *lengths = tile->in[SN__RECURRENT_LENGTHS];
   bool narrow = tile->op->in[SN__RECURRENT_LENGTHS].dtype == SN_I32;
-  int64_t length = lengths_of(tile)[row] =
-      narrow ? ((const int32_t *)lengths)[row] : ((const int64_t *)lengths)[row];
+  const int64_t length = narrow ? ((const int32_t *)lengths)[row] : ((const int64_t *)lengths)[row];
+  lengths_of(tile)[row] = length;
   if (length < 0 || length > layer->steps)
     sn__tile_fail(tile, SN_ERROR_RANGE,
                   "sequence %" PRId64 " has length %" PRId64 ", outside [0, %" PRId64 "]", row, length,

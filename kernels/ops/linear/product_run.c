@@ -1,119 +1,14 @@
-#include "kernels/ops/linear/product.h"
+/* The tiles of a product. */
 #include "kernels/gemm/blas.h"
-#include "kernels/ops/linear/weights.h"
+#include "kernels/ops/linear/product.h"
 #include "kernels/simd/activation.h"
 #include "kernels/simd/gemm_typed.h"
 
 #include <string.h>
 
-/* Planning */
-
-enum { UNIT_CYCLES = 500000, WIDE_TILE_ROWS = 6 };
-
-/* The most elements of each matrix in a constant batch that is not worth packing. */
-enum { TINY_MATRIX = 64 };
-
-static bool suits_blas(const sn__op *op, const sn__product *p) {
-  if (op->gemm == SN_GEMM_BUILTIN || !sn__dtype_in(p->dtype, SN__FLOATS) || p->depth == 0) return false;
-  if (op->gemm == SN_GEMM_BLAS) return true;
-  const int64_t shortest = sn__min(sn__min(p->rows, p->columns), p->depth);
-  if (p->dtype == SN_F64)
-    return shortest >= 16 && (double)p->rows * (double)p->columns * (double)p->depth >= 64 * 64 * 64;
-  return shortest >= 512 && !op->in[p->a].constant && !op->in[p->b].constant;
-}
-
-/* As sn__even_size, but a multiple of `step` where there are several parts. */
-static int64_t block_size(int64_t count, int64_t limit, int64_t step) {
-  return sn__min(count, sn__round_up(sn__even_size(count, limit), step));
-}
-
-/* Where there are enough rows each thread gets its own, which then stay in its cache from one op to the next.
- * Otherwise threads share out the panels, and each streams only its own weights. The packed kernel's bits do
- * not depend on this. */
-static double cut_packed(const sn__op *op, sn__product *p) {
-  const bool thin = p->depth * p->columns <= 16 * 1024;
-  p->column_step = sn__gemm_column_step(&p->layout, p->rows, thin || p->batches > 1 ? 1 : op->threads);
-  if (thin && p->rows > 2 * SN__GEMM_ROW_STEP) p->column_step = p->columns;
-  const int64_t others = p->batches * sn__ceil_div(p->columns, p->column_step);
-  const int64_t affordable = UNIT_CYCLES * 16 / (p->depth * sn__min(p->column_step, p->columns));
-  int64_t limit = sn__min(affordable, (thin ? 2 : 6) * SN__GEMM_ROW_STEP);
-  if (op->threads > 1) limit = sn__min(limit, sn__ceil_div(p->rows, sn__ceil_div(2 * op->threads, others)));
-  int64_t blocks = sn__ceil_div(p->rows, sn__max(limit, SN__GEMM_ROW_STEP));
-  if (p->batches == 1 && p->rows >= 2 * SN__GEMM_ROW_STEP * op->threads)
-    blocks = sn__round_up(blocks, op->threads);
-  p->row_step = block_size(p->rows, sn__ceil_div(p->rows, blocks), thin ? SN__GEMM_ROW_STEP : WIDE_TILE_ROWS);
-  p->depth_step = p->depth;
-  return sn__gemm_cycles(&p->layout, p->row_step, sn__min(p->column_step, p->columns));
-}
-
-/* Each unit packs its own part of B, and under OpenBLAS of A too, so it must be large for that to cost
- * little. */
-static double cut_unpacked(sn__product *p) {
-  const bool typed = p->kernel == SN__PRODUCT_TYPED;
-  const double per_cycle = !typed ? 16 : p->tries_blas ? 8 : 2;
-  p->row_step = block_size(p->rows, p->tries_blas ? 384 : typed ? 48 : 288, SN__GEMM_ROW_STEP);
-  p->column_step =
-      block_size(p->columns, p->tries_blas || (p->rows <= 8 && p->b_depth_stride != 1) ? 256 : 64, 64);
-  const double per_depth = (double)(p->row_step + 6) * (double)p->column_step / per_cycle;
-  p->depth_step = p->depth ? block_size(p->depth, sn__max((int64_t)(UNIT_CYCLES / per_depth), 256), 16) : 1;
-  return 100 + per_depth * (double)(p->depth_step + 8);
-}
-
-/* This looks at B alone, so that a weight has one form however many rows it meets. A vector, or each of many
- * tiny matrices, would be mostly padding. */
-static bool suits_packing(const sn__op *op, const sn__product *p) {
-  return p->dtype == SN_F32 && op->in[p->b].constant && !p->tries_blas && p->depth > 0 && p->columns > 1 &&
-         (p->b_matrices == 1 || p->depth * p->columns > TINY_MATRIX);
-}
-
-static bool pack_b(sn__op *op, sn__product *p) {
-  p->layout = sn__gemm_layout_narrowed(sn__gemm_layout_for(op->isa, p->depth, p->columns), op->in[p->b].fits);
-  const sn__packed_matrices pack = {
-      .layout = p->layout, .matrices = p->b_matrices, .transposed = p->column_strides[SN__MATMUL_B] != 1};
-  return sn__op_pack(op, p->b, &sn__packed_matrices_class, &pack, sizeof pack);
-}
-
-/* Alpha scales the sums, since scaled weights could overflow or vanish where the result does not. */
-static sn__apart first_step_apart(const sn__op *op, const sn__product *p) {
-  const bool fuses = p->kernel == SN__PRODUCT_PACKED || p->kernel == SN__PRODUCT_UNPACKED;
-  const bool biased = op->in[SN__MATMUL_BIAS].dtype, adds = op->in[SN__MATMUL_RESIDUAL].dtype;
-  const sn__matmul_params *params = op->params;
-  if (p->dtype == SN_F32 && params->alpha != 1) return SN__APART_SCALE;
-  if (biased && (!fuses || p->row_strides[SN__MATMUL_BIAS] || !p->column_strides[SN__MATMUL_BIAS]))
-    return SN__APART_BIAS;
-  if (fuses) return adds && !p->column_strides[SN__MATMUL_RESIDUAL] ? SN__APART_RESIDUAL : SN__APART_NONE;
-  const bool activates = op->in[SN__MATMUL_SLOPE].dtype || params->activation.op != SN_UNARY_IDENTITY;
-  return adds || activates ? SN__APART_RESIDUAL : SN__APART_NONE;
-}
-
-bool sn__product_plan(sn__op *op, sn__product *p) {
-  const sn__matmul_params *params = op->params;
-  p->tries_blas = suits_blas(op, p);
-  p->kernel = p->dtype != SN_F32        ? SN__PRODUCT_TYPED
-              : suits_packing(op, p)    ? SN__PRODUCT_PACKED
-              : sn__product_is_small(p) ? SN__PRODUCT_SMALL
-                                        : SN__PRODUCT_UNPACKED;
-  p->apart = first_step_apart(op, p);
-  if (p->kernel == SN__PRODUCT_SMALL) {
-    sn__product_plan_small(op, p);
-    return true;
-  }
-  if (p->kernel == SN__PRODUCT_PACKED && !pack_b(op, p)) return false;
-  double cycles = p->kernel == SN__PRODUCT_PACKED ? cut_packed(op, p) : cut_unpacked(p);
-  if (p->kernel == SN__PRODUCT_UNPACKED)
-    op->scratch_bytes = sn__gemm_scratch_count(p->depth_step, p->column_step) * (int64_t)sizeof(float);
-  if (p->kernel == SN__PRODUCT_PACKED) op->scratch_bytes = sn__gemm_widening_bytes(&p->layout, p->row_step);
-  cycles +=
-      sn__activation_cycles(params->activation) * (double)(p->row_step * sn__min(p->column_step, p->columns));
-
-  p->row_blocks = sn__ceil_div(p->rows, p->row_step);
-  p->column_blocks = sn__ceil_div(p->columns, p->column_step);
-  sn__op_stage(op, p->batches * p->row_blocks * p->column_blocks, cycles);
-  if (p->depth > p->depth_step) sn__op_repeat_stage(op, sn__ceil_div(p->depth, p->depth_step));
-  return true;
-}
-
-/* Running */
+/* The typed kernel runs down the columns of B, so it gets few enough rows of it at a time to keep them in L1.
+ */
+enum { TYPED_DEPTH = 64, TYPED_DEPTH_FOR_FEW_ROWS = 16, TYPED_NARROW_COLUMNS = 8 };
 
 /* A block of one batch's result, and this stage's part of the depth. */
 typedef struct piece {
@@ -143,19 +38,19 @@ static piece locate(const sn__tile *tile, const sn__product *p, int64_t batch, i
               column * p->column_strides[SN__MATMUL_B];
   if (p->kernel == SN__PRODUCT_PACKED) b = offsets[SN__MATMUL_B] * sn__gemm_packed_count(&p->layout);
 
-  piece at = {{.rows = sn__min(p->row_step, p->rows - row),
-               .columns = columns,
-               .depth = sn__min(p->depth_step, p->depth - k),
-               .a = (const char *)tile->in[p->a] + (p->depth ? offsets[SN__MATMUL_A] + k : 0) * size,
-               .b = (const char *)tile->in[p->b] + (p->depth ? b : 0) * size,
-               .c = (char *)tile->out[0] + ((batch * p->rows + row) * c_stride + column) * size,
-               .a_stride = p->row_strides[SN__MATMUL_A],
-               .b_stride = p->b_depth_stride,
-               .c_stride = c_stride,
-               .alpha = p->dtype == SN_F32 ? 1 : ((const sn__matmul_params *)op->params)->alpha},
-              column,
-              k == 0,
-              k + p->depth_step >= p->depth};
+  piece at = {.block = {.rows = sn__min(p->row_step, p->rows - row),
+                        .columns = columns,
+                        .depth = sn__min(p->depth_step, p->depth - k),
+                        .a = (const char *)tile->in[p->a] + (p->depth ? offsets[SN__MATMUL_A] + k : 0) * size,
+                        .b = (const char *)tile->in[p->b] + (p->depth ? b : 0) * size,
+                        .c = (char *)tile->out[0] + ((batch * p->rows + row) * c_stride + column) * size,
+                        .a_stride = p->row_strides[SN__MATMUL_A],
+                        .b_stride = p->b_depth_stride,
+                        .c_stride = c_stride,
+                        .alpha = p->dtype == SN_F32 ? 1 : ((const sn__matmul_params *)op->params)->alpha},
+              .column = column,
+              .first = k == 0,
+              .last = k + p->depth_step >= p->depth};
   for (int i = SN__MATMUL_BIAS; i <= SN__MATMUL_RESIDUAL; i++)
     if (tile->in[i]) at.addends[i] = (const char *)tile->in[i] + offsets[i] * size;
   return at;
@@ -179,7 +74,7 @@ static void clear(const sn__product *p, const sn__typed_block *block) {
 static sn__epilogue activation_of(const sn__tile *tile) {
   const float *slope = tile->in[SN__MATMUL_SLOPE];
   if (slope && tile->op->in[SN__MATMUL_SLOPE].count == 1)
-    return (sn__epilogue){.activation = {SN_UNARY_LEAKY_RELU, *slope}};
+    return (sn__epilogue){.activation = {.op = SN_UNARY_LEAKY_RELU, .alpha = *slope}};
   return (sn__epilogue){.activation = ((const sn__matmul_params *)tile->op->params)->activation,
                         .slope = slope};
 }
@@ -200,8 +95,8 @@ static sn__epilogue whole_epilogue(const sn__tile *tile, const sn__product *p, c
 static void finish_apart(const sn__tile *tile, const sn__product *p, const piece *at) {
   const sn__typed_block *b = &at->block;
   if (p->apart <= SN__APART_SCALE) {
-    const sn_activation scale = {SN_UNARY_AFFINE, (float)((const sn__matmul_params *)tile->op->params)->alpha,
-                                 -0.0F};
+    const float alpha = (float)((const sn__matmul_params *)tile->op->params)->alpha;
+    const sn_activation scale = {.op = SN_UNARY_AFFINE, .alpha = alpha, .beta = -0.0F};
     sn__activate(sn__activation_kernels_for(tile->op->isa), scale, b->c, b->rows, b->columns, b->c_stride);
   }
   if (p->apart <= SN__APART_BIAS) add(tile->op->isa, p, at, SN__MATMUL_BIAS);
@@ -216,17 +111,25 @@ static bool multiply_by_blas(const sn__product *p, const piece *at) {
   const sn__typed_block *b = &at->block;
   const bool transposed = p->column_strides[SN__MATMUL_B] != 1;
   return sn__blas_multiply(
-      &(sn__blas_task){p->dtype, b->rows, b->columns, b->depth, b->a, b->b, b->c, b->a_stride,
-                       transposed ? p->column_strides[SN__MATMUL_B] : b->b_stride, b->c_stride, transposed,
-                       p->kernel == SN__PRODUCT_TYPED || !at->first, b->alpha});
+      &(sn__blas_task){.dtype = p->dtype,
+                       .rows = b->rows,
+                       .columns = b->columns,
+                       .depth = b->depth,
+                       .a = b->a,
+                       .b = b->b,
+                       .c = b->c,
+                       .a_stride = b->a_stride,
+                       .b_stride = transposed ? p->column_strides[SN__MATMUL_B] : b->b_stride,
+                       .c_stride = b->c_stride,
+                       .transposed_b = transposed,
+                       .accumulates = p->kernel == SN__PRODUCT_TYPED || !at->first,
+                       .alpha = b->alpha});
 }
 
-/* The kernel runs down the columns of B, so it gets few enough rows of it at a time to keep them in L1. */
 static void multiply_typed(sn__isa isa, const sn__product *p, sn__typed_block block) {
-  const int64_t size = (int64_t)sn_dtype_size(p->dtype), depth = block.depth,
-                step = block.columns < 8 ? depth
-                       : block.rows <= 8 ? 16
-                                         : 64;
+  const int64_t size = (int64_t)sn_dtype_size(p->dtype), depth = block.depth;
+  int64_t step = block.rows <= SN__GEMM_FEW_ROWS ? TYPED_DEPTH_FOR_FEW_ROWS : TYPED_DEPTH;
+  if (block.columns < TYPED_NARROW_COLUMNS) step = depth;
   const char *a = block.a, *b = block.b;
   for (int64_t k = 0; k < depth; k += step) {
     block.depth = sn__min(step, depth - k);
@@ -249,7 +152,7 @@ static void multiply(const sn__tile *tile, const sn__product *p, const piece *at
   if (p->kernel == SN__PRODUCT_PACKED) {
     sn__gemm(&(sn__gemm_task){.layout = &p->layout,
                               .packed = b->b,
-                              .a = {b->a, b->a_stride},
+                              .a = {.data = b->a, .stride = b->a_stride},
                               .rows = b->rows,
                               .begin = at->column,
                               .end = at->column + b->columns,
