@@ -20,8 +20,7 @@ _DLPACK_CPU = 1
 _EXACT_IN_DOUBLE = 2**53
 _FARTHEST = 2**63 - 1
 _TYPE_NEEDED = (
-    "The op waited for the tensor to learn its type. A recording cannot: there, write np.float32(0) for 0, "
-    "and ops.and_(a, b) for a & b."
+    "The op waited to learn the tensor's type. A recording cannot, so there write np.float32(0) for 0."
 )
 
 _Operator = Callable[["Tensor", Any], "Tensor"]
@@ -43,12 +42,8 @@ def _arithmetic(op: str, mirror: str | None = None) -> tuple[_Operator, _Operato
     )
 
 
-def _comparison(op: str) -> _Operator:
+def _operator(op: str) -> _Operator:
     return lambda self, other: _binary(op, self, other)
-
-
-def _logical(op: str) -> _Operator:
-    return lambda self, other: _binary(op if self._settled_dtype() == bool else f"bitwise_{op}", self, other)
 
 
 class Tensor:
@@ -210,11 +205,11 @@ class Tensor:
     __pow__, __rpow__, __ipow__ = _arithmetic("pow")
     __lshift__, __rlshift__, __ilshift__ = _arithmetic("shift_left")
     __rshift__, __rrshift__, __irshift__ = _arithmetic("shift_right")
-    __and__ = __rand__ = _logical("and")
-    __or__ = __ror__ = _logical("or")
-    __xor__ = __rxor__ = _logical("xor")
-    __lt__, __le__ = _comparison("less"), _comparison("less_equal")
-    __gt__, __ge__ = _comparison("greater"), _comparison("greater_equal")
+    __and__ = __rand__ = _operator("bitwise_and")
+    __or__ = __ror__ = _operator("bitwise_or")
+    __xor__ = __rxor__ = _operator("bitwise_xor")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __hash__ = object.__hash__
 
     def _compare(self, op: str, other: object) -> Any:
@@ -239,7 +234,7 @@ class Tensor:
         return ops.abs(self)
 
     def __invert__(self) -> Tensor:
-        return ops.unary("not" if self._settled_dtype() == bool else "bitwise_not", self, 0, 0)
+        return ops.unary("bitwise_not", self, 0, 0)
 
 
 # The ops need the class, and its methods need the ops.

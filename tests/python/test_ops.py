@@ -271,6 +271,10 @@ class Recordings(Case):
             self.same(model.run({"x": x})["y"], np.maximum(2 * x, 0) @ X.T)
         self.assertEqual(calls.item(), 2)
 
+    def test_logic_needs_no_type_and_so_can_be_recorded(self) -> None:
+        model = self.runtime.record(lambda x: {"y": ~((x > -2) & (x < 5)) ^ (x > 0)}, x=("f", [2, 3]))
+        self.same(model.run({"x": X})["y"], ~((X > -2) & (X < 5)) ^ (X > 0))
+
     def test_an_op_that_needs_a_recorded_type_says_what_to_write(self) -> None:
         with self.assertRaises(sennet.ArgumentError) as caught:
             self.runtime.record(lambda x: {"y": ops.where(x > 0, x, 0)}, x=("f", [2, 3]))

@@ -17,7 +17,6 @@ EXCLUDED = {
     r"dft_inverse(_opset19)?": "the true result is 0, and the expected one is the reference's own rounding error",
     r"geglu_float16(_expanded)?": "gelu's error is bounded absolutely, and gelu(-4) is near 0",
     r"logsoftmax_small_log_probability_float(32|64)_.*_expanded(_ver18)?": "the graph itself rounds its sum to 1",
-    r"sce_small_loss_float64_[a-z]+": "a logarithm within a rounding of log(1) is 0",
 }
 
 
