@@ -2,19 +2,25 @@
  *
  *   gemm [MxKxN ...]
  *
- * "packed" has B packed beforehand and in the cache, if it fits. "cold" takes each B from memory, as a large
- * model does. "unpacked" and "OpenBLAS" pack on each call. SENNET_ISA picks the instruction set. */
+ * "Packed" has B packed beforehand and in the cache, if it fits. "Cold" takes each B from memory, as a large
+ * model does. "Unpacked" and "OpenBLAS" pack on each call. Each figure is the best of several spells.
+ * SENNET_ISA picks the instruction set. */
 #include "kernels/gemm/gemm.h"
 #include "kernels/gemm/blas.h"
+#include "memory/runtime.h"
 #include "memory/shape.h"
+#include "tools/bench/bench.h"
 #include "tools/bench/peak.h"
 
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
+/* The copies of B together are larger than any cache. */
 enum { COLD_FLOATS = 32 << 20 };
 
 typedef struct problem {
@@ -72,7 +78,17 @@ static double run_unpacked(problem *p) {
 }
 
 static double run_blas(problem *p) {
-  const sn__blas_task task = {SN_F32, p->m, p->n, p->k, p->a, p->b, p->c, p->k, p->n, p->n, .alpha = 1};
+  const sn__blas_task task = {.dtype = SN_F32,
+                              .rows = p->m,
+                              .columns = p->n,
+                              .depth = p->k,
+                              .a = p->a,
+                              .b = p->b,
+                              .c = p->c,
+                              .a_stride = p->k,
+                              .b_stride = p->n,
+                              .c_stride = p->n,
+                              .alpha = 1};
   return sn__blas_multiply(&task) ? operations(p) : 0;
 }
 
@@ -85,8 +101,8 @@ static uint64_t thread_ns(void) {
 
 /* GFLOP/s in the best of several spells, each long enough for the clock. */
 static double measure(double (*run)(problem *), problem *p) {
-  enum { SPELL_NS = 300000, TOTAL_NS = 40000000, MIN_SPELLS = 5 };
-  const int64_t calls = run == run_peak ? 1 : 1 + (int64_t)(1e6 / operations(p));
+  enum { SPELL_NS = 300000, TOTAL_NS = 40000000, MIN_SPELLS = 5, OPERATIONS_PER_CLOCK_READ = 1000000 };
+  const int64_t calls = run == run_peak ? 1 : 1 + (int64_t)(OPERATIONS_PER_CLOCK_READ / operations(p));
   double best = 0;
   const uint64_t begin = thread_ns();
   for (int spell = 0; spell < MIN_SPELLS || thread_ns() - begin < TOTAL_NS; spell++) {
@@ -100,60 +116,67 @@ static double measure(double (*run)(problem *), problem *p) {
   return best;
 }
 
-static float *filled(int64_t count) {
-  float *data = aligned_alloc(64, (size_t)sn__round_up(count, 16) * sizeof(float));
-  for (int64_t i = 0; data && i < count; i++) data[i] = (float)(i * 37 % 101) / 101 - 0.5f;
-  return data;
-}
-
-static bool report(sn__isa isa, const char *shape) {
-  enum { LONGEST = 1 << 20 };
-  int64_t sizes[3];
-  char *end = (char *)shape;
-  for (int i = 0; i < 3; i++) {
-    sizes[i] = strtoll(end + (i > 0), &end, 10);
-    if (sizes[i] < 1 || sizes[i] > LONGEST || *end != (i < 2 ? 'x' : 0)) return false;
-  }
-  problem p = {isa, sizes[0], sizes[1], sizes[2], sn__gemm_layout_for(isa, sizes[1], sizes[2])};
+static problem make_problem(sn__isa isa, product_shape shape) {
+  problem p = {.isa = isa, .m = shape.m, .k = shape.k, .n = shape.n};
+  p.layout = sn__gemm_layout_for(isa, p.k, p.n);
+  p.a = patterned_floats(p.m * p.k);
+  p.b = patterned_floats(p.k * p.n);
+  p.c = patterned_floats(p.m * p.n);
+  p.scratch = patterned_floats(sn__gemm_scratch_count(p.k, p.n));
   const int64_t count = sn__gemm_packed_count(&p.layout);
   p.copies = sn__ceil_div(COLD_FLOATS, count);
-  p.a = filled(p.m * p.k);
-  p.b = filled(p.k * p.n);
-  p.c = filled(p.m * p.n);
-  p.scratch = filled(sn__gemm_scratch_count(p.k, p.n));
-  p.packed = aligned_alloc(64, (size_t)sn__round_up(p.copies * count, 16) * sizeof(float));
-  const bool allocated = p.a && p.b && p.c && p.scratch && p.packed;
-  if (allocated) {
-    for (int64_t i = 0; i < p.copies; i++)
-      sn__gemm_pack(&p.layout, p.packed + i * count, &(sn__gemm_source){p.b, p.n, 1, 0, p.k}, 0, p.n);
-    const double before = measure(run_peak, &p);
-    const double rates[] = {measure(run_packed, &p), measure(run_cold, &p), measure(run_unpacked, &p),
-                            measure(run_blas, &p)};
-    const double peak = fmax(before, measure(run_peak, &p));
-    printf("%-16s %6.1f", shape, peak);
-    for (size_t i = 0; i < sizeof rates / sizeof rates[0]; i++)
-      printf(" %8.1f %3.0f%%", rates[i], 100 * rates[i] / peak);
-    putchar('\n');
+  p.packed = allocate((size_t)(p.copies * count) * sizeof(float));
+  for (int64_t i = 0; i < p.copies; i++)
+    sn__gemm_pack(&p.layout, p.packed + i * count, &(sn__gemm_source){p.b, p.n, 1, 0, p.k}, 0, p.n);
+  return p;
+}
+
+static void free_problem(const problem *p) {
+  float *const all[] = {p->a, p->b, p->c, p->scratch, p->packed};
+  for (size_t i = 0; i < COUNT_OF(all); i++) free(all[i]);
+}
+
+static void print_row(sn__isa isa, product_shape shape) {
+  problem p = make_problem(isa, shape);
+  const double peak_before = measure(run_peak, &p);
+  const double rates[] = {measure(run_packed, &p), measure(run_cold, &p), measure(run_unpacked, &p),
+                          measure(run_blas, &p)};
+  const double peak = fmax(peak_before, measure(run_peak, &p));
+  printf("| %" PRId64 " × %" PRId64 " × %" PRId64 " | %.1f |", p.m, p.k, p.n, peak);
+  for (size_t i = 0; i < COUNT_OF(rates); i++) {
+    if (rates[i] > 0)
+      printf(" %.0f%% |", 100 * rates[i] / peak);
+    else
+      printf(" – |");
   }
-  float *const all[] = {p.a, p.b, p.c, p.scratch, p.packed};
-  for (size_t i = 0; i < sizeof all / sizeof all[0]; i++) free(all[i]);
-  return allocated;
+  putchar('\n');
+  free_problem(&p);
+}
+
+/* Such as "OpenBLAS 0.3.21", or NULL. Sennet's copy is private, so this asks another. */
+static const char *openblas_version(void) {
+  static char name[32];
+  char version[16];
+  setenv("OPENBLAS_NUM_THREADS", "1", true); /* or it starts threads that spin */
+  void *library = dlopen("libopenblas.so.0", RTLD_NOW);
+  void *symbol = library ? dlsym(library, "openblas_get_config") : NULL;
+  const char *(*config)(void);
+  memcpy(&config, &symbol, sizeof symbol);
+  if (!symbol || sscanf(config(), "OpenBLAS %15s", version) != 1) return NULL;
+  snprintf(name, sizeof name, "OpenBLAS %s", version);
+  return name;
 }
 
 int main(int argc, char **argv) {
-  static const char *const usual[] = {"1024x1024x1024", "2048x2048x2048", "128x384x1536", "128x1536x384",
-                                      "3136x64x256",    "196x1024x256",   "49x2048x512",  "12544x16x96",
-                                      "3136x144x24",    "32x243x512",     "33x16x16",     "8x1024x1024",
-                                      "1x128x512",      "1x256x1024"};
-  const char *const *shapes = argc > 1 ? (const char *const *)argv + 1 : usual;
-  const int count = argc > 1 ? argc - 1 : (int)(sizeof usual / sizeof usual[0]);
-  const sn__isa isa = choose_isa();
-  printf("GFLOP/s on one thread, with %s\n%-16s %6s %13s %13s %13s %13s\n", sn__isa_name(isa), "MxKxN",
-         "peak", "packed", "cold", "unpacked", "OpenBLAS");
-  for (int i = 0; i < count; i++) {
-    if (report(isa, shapes[i])) continue;
-    fprintf(stderr, "gemm: \"%s\" is not a shape like 128x384x1536 that fits in memory\n", shapes[i]);
-    return 2;
-  }
+  static const product_shape usual[] = {
+      {1024, 1024, 1024}, {2048, 2048, 2048}, {128, 384, 1536}, {128, 1536, 384}, {3136, 64, 256},
+      {196, 1024, 256},   {49, 2048, 512},    {12544, 16, 96},  {3136, 144, 24},  {32, 243, 512},
+      {33, 16, 16},       {8, 1024, 1024},    {1, 128, 512},    {1, 256, 1024}};
+  sn_runtime *runtime = create_runtime(SN_OPTIONS(sn_runtime_options, .threads = 1, .workerless = true));
+  print_machine(runtime, openblas_version());
+  print_head("M × K × N | Peak, in GFLOP/s | Packed | Cold | Unpacked | OpenBLAS");
+  for (int i = 1; i < argc; i++) print_row(runtime->isa, parse_product_shape(argv[i]));
+  for (size_t i = 0; argc == 1 && i < COUNT_OF(usual); i++) print_row(runtime->isa, usual[i]);
+  sn_runtime_destroy(runtime);
   return 0;
 }

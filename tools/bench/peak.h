@@ -4,9 +4,6 @@
 
 #include "kernels/simd/isa.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #ifdef __x86_64__
 #include <immintrin.h>
 #elif defined(__aarch64__)
@@ -53,16 +50,6 @@ static double peak_spell(sn__isa isa) {
 #endif
   (void)isa;
   return peak_baseline();
-}
-
-/* The instruction set that a runtime would take. */
-static sn__isa choose_isa(void) {
-  const char *forced = getenv("SENNET_ISA");
-  sn__isa chosen = SN__ISA_BASELINE;
-  for (sn__isa isa = 0; isa < SN__ISA_COUNT; isa++)
-    if (sn__isa_available(isa) && (forced ? strcmp(forced, sn__isa_name(isa)) == 0 : isa != SN__ISA_WIDE))
-      chosen = isa;
-  return chosen;
 }
 
 #endif
