@@ -1,144 +1,149 @@
-"""Times ONNX files in Sennet, ONNX Runtime and OpenVINO, in f32, in interleaved rounds on the same CPUs.
+"""Times ONNX files at fixed shapes in Sennet, ONNX Runtime and OpenVINO, in milliseconds for an inference.
 
-It needs `pip install numpy onnx onnxruntime openvino`. Inputs are random floats in [0, 1), or integers of 1, and an
-open size is 1. Give an input's values as MODEL:NAME=FILE.npy, or its shape as MODEL:NAME=1x128.
+Latency is the median of single runs. For throughput, a peer has a stream for each thread, and Sennet has two
+runs in flight for each. Results are checked against ONNX Runtime's without its rewrites.
+
+It needs the `sennet` package, and `pip install onnx onnxruntime openvino`.
 """
 
 import argparse
 import json
-import os
-import statistics
 import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
+from contest import (
+    SENNET,
+    Array,
+    Outcome,
+    Outcomes,
+    Scoreboard,
+    add_options,
+    check,
+    confine,
+    in_new_process,
+    take_turns,
+)
+from engines import onnxruntime_session
+from report import print_machine
+from streams import PEERS, Feeds, Trial, peer_turn
+from workload import Workload, workload_parser
 
-Feeds = dict[str, Any]
-Request = Callable[[], object]
-
-
-def onnxruntime_requests(model: str, feeds: Feeds, threads: int, streams: int) -> list[Request]:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads // streams
-    options.log_severity_level = 3
-    options.add_session_config_entry("session.set_denormal_as_zero", "1")
-    return [partial(onnxruntime.InferenceSession(model, options).run, None, feeds)] * streams
-
-
-def openvino_requests(model: str, feeds: Feeds, threads: int, streams: int) -> list[Request]:
-    import openvino
-
-    core = openvino.Core()
-    network = core.read_model(model)
-    network.reshape({name: list(data.shape) for name, data in feeds.items()})
-    settings = {"INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": streams, "INFERENCE_PRECISION_HINT": "f32"}
-    compiled = core.compile_model(network, "CPU", settings)
-    return [partial(compiled.create_infer_request().infer, feeds, True, True) for _ in range(streams)]
+TURN_MS = 300  # Sennet's part of a round; the peers make as many runs
+LEAST_RUNS = 3  # of each flight, in a turn
+FLIGHTS_PER_THREAD = 2
 
 
-PEERS = {"onnxruntime": onnxruntime_requests, "openvino": openvino_requests}
+def make_input(workload: Workload, port: Any, dtype: np.dtype[Any]) -> Array:
+    if port.name in workload.files:
+        return np.asarray(np.load(workload.files[port.name]), dtype, order="C")
+    declared = [max(size.dim_value, 1) for size in port.type.tensor_type.shape.dim]
+    shape = workload.shapes.get(port.name, declared)
+    return np.asarray(np.random.default_rng(0).random(shape) if dtype.kind == "f" else np.ones(shape), dtype)
 
 
-def time_peer(
-    peer: str, model: str, files: dict[str, str], threads: int, streams: int, runs: int
-) -> dict[str, float]:
-    """The same figures as `sennet bench --json`. It runs in a process of its own, as a peer's threads spin."""
-    requests = PEERS[peer](model, {name: np.load(path) for name, path in files.items()}, threads, streams)
-
-    def repeat(count: int, request: Request) -> list[float]:
-        marks = [time.perf_counter()]
-        for _ in range(count):
-            request()
-            marks.append(time.perf_counter())
-        return list(np.diff(marks))
-
-    with ThreadPoolExecutor(streams) as pool:
-        list(pool.map(partial(repeat, 3), requests))
-        start = time.perf_counter()
-        samples = [sample for part in pool.map(partial(repeat, runs // streams), requests) for sample in part]
-    return {
-        "median_ms": statistics.median(samples) * 1e3,
-        "runs_per_s": len(samples) / (time.perf_counter() - start),
-    }
+def repeatable_outputs(graph: Any) -> list[str]:
+    drawn: set[str] = set()
+    for node in graph.node:
+        if node.op_type.startswith(("Random", "Multinomial", "Bernoulli")) or not drawn.isdisjoint(
+            node.input
+        ):
+            drawn.update(node.output)
+    return [port.name for port in graph.output if port.name not in drawn]
 
 
-def write_inputs(model: str, given: dict[str, str], folder: Path) -> dict[str, str]:
-    graph = onnx.load(model, load_external_data=False).graph
-    weights = {tensor.name for tensor in graph.initializer}
-    files = {}
-    for index, port in enumerate(port for port in graph.input if port.name not in weights):
-        word = given.get(port.name, "")
-        files[port.name] = word if word.endswith(".npy") else str(folder / f"{index}.npy")
-        if not word.endswith(".npy"):
+def fix_shapes(workload: Workload, target: Path) -> tuple[Feeds, list[str]]:
+    """Writes the model with its inputs' shapes. Returns the inputs, and the outputs that can be checked."""
+    import onnx  # here, since each turn's process imports this file again
+
+    model = onnx.load(workload.model)
+    weights = {tensor.name for tensor in model.graph.initializer}
+    feeds = {}
+    for port in model.graph.input:
+        if port.name not in weights:
             kind = port.type.tensor_type
-            shape = (
-                [int(size) for size in word.split("x")]
-                if word
-                else [max(d.dim_value, 1) for d in kind.shape.dim]
+            feeds[port.name] = make_input(
+                workload, port, onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)
             )
-            dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)
-            data = np.random.default_rng(0).random(shape) if dtype.kind == "f" else np.ones(shape)
-            np.save(files[port.name], np.asarray(data, dtype))
-    return files
+            port.type.CopyFrom(onnx.helper.make_tensor_type_proto(kind.elem_type, feeds[port.name].shape))
+    if unknown := (workload.files.keys() | workload.shapes.keys()) - feeds.keys():
+        raise SystemExit(f"{workload.name} has no input {', '.join(unknown)}")
+    onnx.save(model, target)
+    return feeds, repeatable_outputs(model.graph)
 
 
-def measure(runner: str, model: str, files: dict[str, str], runs: int, args: argparse.Namespace) -> float:
-    """Milliseconds for each inference, or infinity where the runner fails."""
-    if runner == "sennet":
-        command = [args.sennet, "bench", model, "--json", f"--threads={args.threads}", f"--runs={runs}"]
-        command += [f"--in-flight={2 * args.threads if args.throughput else 1}"]
-        command += [f"--input={name}={path}" for name, path in files.items()]
-    else:
-        task = [runner, model, files, args.threads, args.threads if args.throughput else 1, runs]
-        command = [sys.executable, __file__, "--peer", json.dumps(task)]
-    done = subprocess.run(command, check=False, capture_output=True, text=True)
-    if done.returncode:
-        return float("inf")
-    figures = json.loads(done.stdout)
-    return float(1e3 / figures["runs_per_s"] if args.throughput else figures["median_ms"])
+def plain_results(models: list[Path], feeds: Feeds, outputs: list[str]) -> list[list[Array]]:
+    return [onnxruntime_session(model, 1, rewrites=False).run(outputs, feeds) for model in models]
+
+
+class SennetCommand:
+    """Sennet's turns are `sennet bench`, on the same inputs as the peers'."""
+
+    def __init__(self, args: argparse.Namespace, workload: Workload, feeds: Feeds, folder: Path) -> None:
+        files = {name: folder / f"input_{index}.npy" for index, name in enumerate(feeds)}
+        for name, path in files.items():
+            np.save(path, feeds[name])
+        self.program, self.folder = args.sennet.resolve(), folder
+        self.flags = [
+            *replace(workload, files=files, shapes={}).flags(),
+            f"--threads={args.threads}",
+            "--json",
+        ]
+
+    def call(self, verb: str, *flags: str) -> Any:
+        return json.loads(subprocess.check_output([self.program, verb, *self.flags, *flags]))
+
+    def results(self, outputs: list[str]) -> list[Array]:
+        names = [output["name"] for output in self.call("run", "-o", str(self.folder))["outputs"]]
+        return [np.load(self.folder / f"output_{names.index(name)}.npy") for name in outputs]
+
+    def ms(self, runs: int, flights: int = 1) -> float:
+        figures = self.call("bench", f"--runs={runs}", f"--in-flight={flights}")
+        return float(figures["median_ms"] if flights == 1 else 1e3 / figures["runs_per_s"])
+
+
+def compare(workload: Workload, args: argparse.Namespace, folder: Path) -> list[Outcomes]:
+    """The outcomes for latency, and then for throughput."""
+    feeds, outputs = fix_shapes(workload, folder / "fixed.onnx")
+    models = [workload.model, workload.original] if workload.original else [workload.model]
+    expected = in_new_process(plain_results, models, feeds, outputs)
+    types = {name: values.dtype.str for name, values in zip(outputs, expected[0], strict=True)}
+    command = SennetCommand(args, workload, feeds, folder)
+    results = command.results(outputs)
+    flights = FLIGHTS_PER_THREAD * args.threads
+    runs = flights * max(LEAST_RUNS, round(TURN_MS / flights / command.ms(LEAST_RUNS)))
+    trial = Trial(workload.model, folder / "fixed.onnx", feeds, types, args.threads, runs)
+
+    def turn(engine: str, throughput: bool) -> Outcome:
+        if engine == SENNET:
+            return Outcome({"ms": command.ms(runs, flights if throughput else 1)}, results)
+        return in_new_process(peer_turn, engine, trial, throughput)
+
+    groups = []
+    for throughput in (False, True) if args.throughput else (False,):
+        turns = {engine: partial(turn, engine, throughput) for engine in (*PEERS, SENNET)}
+        groups.append(take_turns(workload.name, turns, args.rounds))
+        check(workload.name, groups[-1], expected[0], expected[-1])
+    return groups
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="+", metavar="MODEL[:NAME=SHAPE|FILE...]")
-    parser.add_argument("--sennet", default="build/tools/sennet")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=3, help="each runner's best round counts")
-    parser.add_argument("--throughput", action="store_true", help="pipelined, with a stream for each thread")
+    parser = workload_parser(__doc__)
+    add_options(parser)
+    parser.add_argument("--throughput", action="store_true", help="adds its columns to those of latency")
     args = parser.parse_args()
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
-    runners = [*PEERS, "sennet"]
-    print(f"{'ms per inference':40}" + "".join(f"{title:>13}" for title in [*runners, "ratio"]))
-    for word in args.models:
-        model, *settings = word.split(":")
+    confine(args.threads)
+    print_machine(args.threads, PEERS)
+    board = Scoreboard("Model", ["Latency", "Throughput"] if args.throughput else ["Latency"], list(PEERS))
+    for workload in args.workloads:
         with tempfile.TemporaryDirectory() as folder:
-            files = write_inputs(model, dict(setting.split("=", 1) for setting in settings), Path(folder))
-            runs = (
-                4
-                * args.threads
-                * max(2, round(100 / args.threads / measure("sennet", model, files, 8, args)))
-            )
-            rounds = [
-                [measure(runner, model, files, runs, args) for runner in runners] for _ in range(args.rounds)
-            ]
-        best = [min(times) for times in zip(*rounds, strict=True)]
-        print(
-            f"{model[-40:]:40}" + "".join(f"{figure:13.3f}" for figure in [*best, min(best[:-1]) / best[-1]])
-        )
+            board.add(workload.name, compare(workload, args, Path(folder)), "ms")
+    board.finish()
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--peer"]:
-        print(json.dumps(time_peer(*json.loads(sys.argv[2]))))
-    else:
-        main()
+    main()

@@ -1,41 +1,46 @@
-"""Sets `sennet trace`'s simulated times beside real ones: simulation.py SENNET 'MODEL [FLAG...]'...
+"""Sets `sennet trace`'s simulated times beside real ones, in milliseconds by thread count.
 
-The simulation starts from a trace on one thread. Each figure is the best of a few medians.
+The simulation starts from a trace on one thread. Each figure is the best of a few medians. It needs the
+`sennet` package.
 """
 
 import json
-import shlex
 import statistics
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
+from typing import Any
+
+from report import print_head, print_machine, print_row, rounded
+from workload import Workload, workload_parser
 
 ROUNDS, RUNS = 3, 15
-TIMED, SIMULATED = ("1", "2"), ("1", "2", "4", "8", "16", "64")
+TIMED, SIMULATED = (1, 2), (1, 2, 4, 8, 16, 64)
 
 
-def measure(sennet: str, model: list[str], trace: Path) -> list[float]:
-    def lines(*words: str) -> list[str]:
-        return subprocess.check_output([sennet, *words, "--json"], text=True).splitlines()
+def measure(program: Path, workload: Workload, trace: Path) -> list[float]:
+    def call(*words: str) -> list[Any]:
+        return [
+            json.loads(line) for line in subprocess.check_output([program, *words, "--json"]).splitlines()
+        ]
 
-    bench = ["bench", *model, f"--runs={RUNS}"]
-    real = [json.loads(lines(*bench, f"--threads={threads}")[0])["median_ms"] for threads in TIMED]
-    lines(*bench, "--threads=1", f"--trace={trace}")
-    scopes = [json.loads(line)["simulated_ms"] for line in lines("trace", str(trace), f"--last={RUNS}")]
-    return real + [statistics.median(scope[threads] for scope in scopes) for threads in SIMULATED]
+    bench = ["bench", *workload.flags(), f"--runs={RUNS}"]
+    real = [call(*bench, f"--threads={threads}")[0]["median_ms"] for threads in TIMED]
+    call(*bench, "--threads=1", f"--trace={trace}")
+    scopes = [scope["simulated_ms"] for scope in call("trace", str(trace), f"--last={RUNS}")]
+    return real + [statistics.median(scope[str(threads)] for scope in scopes) for threads in SIMULATED]
 
 
-def main(sennet: str, models: list[str]) -> None:
-    titles = ["Model", *(f"Real, {n}" for n in TIMED), *(f"Simulated, {n}" for n in SIMULATED)]
-    print(f"| {' | '.join(titles)} |\n{'|---' * len(titles)}|")
+def main() -> None:
+    args = workload_parser(__doc__).parse_args()
+    print_machine(max(TIMED))
+    print_head("Model", *(f"Real, {n}" for n in TIMED), *(f"Simulated, {n}" for n in SIMULATED))
     with tempfile.TemporaryDirectory() as folder:
-        for model in models:
-            rounds = [measure(sennet, shlex.split(model), Path(folder, "trace.json")) for _ in range(ROUNDS)]
-            print(f"| {model} | {' | '.join(f'{min(column):.3g}' for column in zip(*rounds, strict=True))} |")
+        trace = Path(folder, "trace.json")
+        for workload in args.workloads:
+            rounds = [measure(args.sennet.resolve(), workload, trace) for _ in range(ROUNDS)]
+            print_row(workload.name, *(rounded(min(column)) for column in zip(*rounds, strict=True)))
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3:
-        sys.exit(__doc__)
-    main(sys.argv[1], sys.argv[2:])
+    main()
