@@ -218,6 +218,14 @@ static bool plan_step(sn__op *op, sn__separable_step step, sn__gemm_layout *layo
   return sn__op_pack(op, index, &sn__matrix_weights_class, &weights, sizeof weights);
 }
 
+/* Pixels that are a multiple of a kilobyte apart would crowd a few sets of L1, and halve the depthwise step's
+ * speed. */
+static int64_t scratch_pitch(int64_t channels) {
+  enum { VECTOR = 8, KILOBYTE = 256 /* floats */ };
+  const int64_t pitch = sn__round_up(channels, VECTOR);
+  return pitch % KILOBYTE ? pitch : pitch + LINE;
+}
+
 static bool plan(sn__op *op) {
   separable *s = op->state;
   s->expands = op->in[input_of(SN__EXPAND, SN__CONV_W)].dtype;
@@ -243,8 +251,8 @@ static bool plan(sn__op *op) {
                              .pad = across->pad_begin,
                              .in_width = across->in,
                              .out_width = across->out,
-                             .in_pitch = s->expands ? sn__round_up(wide, 8) : s->x_pitch,
-                             .out_pitch = sn__round_up(wide, 8)};
+                             .in_pitch = s->expands ? scratch_pitch(wide) : s->x_pitch,
+                             .out_pitch = scratch_pitch(wide)};
   s->chunk = sn__min(sn__max(CHUNK_PIXELS / across->out, 1), down->out);
   s->span = rows_under(down, s->chunk);
   const double bands = 1 + cycles / (s->expands ? EXPANDING_UNIT_CYCLES : UNIT_CYCLES);
