@@ -1,8 +1,8 @@
 /* Random numbers.
  *
  * The generator is counter-based: each element is a function of the seed, the counter and its own index. So a
- * result does not depend on the thread count, nor on when its job runs. Another version of the library may
- * draw other numbers.
+ * result does not depend on the thread count, nor on when its job runs. Later versions draw the same
+ * numbers, up to rounding.
  *
  * Like every op, these submit jobs and never block, on whichever thread has the scope. They borrow their
  * operands, and return a tensor that the scope owns, or NULL with the cause recorded in the scope. */
