@@ -32,13 +32,13 @@ sn__integer_isa sn__isa_with_dots(sn__isa isa);
   extern const type type##_baseline, type##_avx2, type##_avx512, type##_wide, type##_avx_vnni, \
       type##_avx512_vnni, type##_neon_dot;                                                     \
   static inline const type *type##_for(sn__integer_isa isa) {                                  \
-    const type *const tables[] = {&type##_baseline,                                            \
-                                  SN__IF_AVX2(type##_avx2),                                    \
-                                  SN__IF_AVX512(type##_avx512),                                \
-                                  SN__IF_WIDE(type##_wide),                                    \
-                                  SN__IF_AVX2(type##_avx_vnni),                                \
-                                  SN__IF_AVX512(type##_avx512_vnni),                           \
-                                  SN__IF_AARCH64(type##_neon_dot)};                            \
+    static const type *const tables[] = {&type##_baseline,                                     \
+                                         SN__IF_AVX2(type##_avx2),                             \
+                                         SN__IF_AVX512(type##_avx512),                         \
+                                         SN__IF_WIDE(type##_wide),                             \
+                                         SN__IF_AVX2(type##_avx_vnni),                         \
+                                         SN__IF_AVX512(type##_avx512_vnni),                    \
+                                         SN__IF_AARCH64(type##_neon_dot)};                     \
     return tables[isa];                                                                        \
   }                                                                                            \
   struct type

@@ -42,13 +42,13 @@ bool sn__isa_available(sn__isa isa);
 #endif
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type name. */
-#define SN__DECLARE_KERNELS(type)                                                                           \
-  extern const type type##_baseline, type##_avx2, type##_avx512, type##_wide;                               \
-  static inline const type *type##_for(sn__isa isa) {                                                       \
-    const type *const tables[] = {&type##_baseline, SN__IF_AVX2(type##_avx2), SN__IF_AVX512(type##_avx512), \
-                                  SN__IF_WIDE(type##_wide)};                                                \
-    return tables[isa];                                                                                     \
-  }                                                                                                         \
+#define SN__DECLARE_KERNELS(type)                                                                 \
+  extern const type type##_baseline, type##_avx2, type##_avx512, type##_wide;                     \
+  static inline const type *type##_for(sn__isa isa) {                                             \
+    static const type *const tables[] = {&type##_baseline, SN__IF_AVX2(type##_avx2),              \
+                                         SN__IF_AVX512(type##_avx512), SN__IF_WIDE(type##_wide)}; \
+    return tables[isa];                                                                           \
+  }                                                                                               \
   struct type
 /* NOLINTEND(bugprone-macro-parentheses) */
 

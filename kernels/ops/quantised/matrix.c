@@ -18,33 +18,29 @@ typedef struct outlier {
   int8_t code;
 } outlier;
 
-typedef struct outlier_list {
-  int16_t count; /* -1 for a panel that is packed for the ordinary kernels */
+/* After a matrix's panels comes one of these for each, and then room for each one's outliers. They lie
+ * together, since a product with one row would otherwise wait for each. */
+typedef struct panel_form {
+  int16_t outliers; /* -1 for a panel that is packed for the ordinary kernels */
   int16_t is_tiny;
-  outlier items[];
-} outlier_list;
-
-static int64_t list_bytes(const sn__code_matrices *m) {
-  return (int64_t)sizeof(outlier_list) + m->most_outliers * (int64_t)sizeof(outlier);
-}
+} panel_form;
 
 static int64_t panel_count(const sn__code_matrices *m) {
   return sn__ceil_div(m->panels.columns, sn__panels_kernels(&m->panels)->panel);
 }
 
-/* Where the list of the panel that starts at `column` lies in a packed matrix. */
-static int64_t list_offset(const sn__code_matrices *m, int64_t column) {
-  return m->panels_bytes + (column >> __builtin_ctz(sn__panels_kernels(&m->panels)->panel)) * list_bytes(m);
+static panel_form form_of(const sn__code_matrices *m, const void *packed, int64_t panel) {
+  if (m->most_outliers < 0) return (panel_form){.outliers = -1};
+  return ((const panel_form *)(const void *)((const char *)packed + m->panels_bytes))[panel];
 }
 
-/* The outliers of a panel that is packed for small codes, and NULL for any other. */
-static const outlier_list *outliers_of(const sn__code_matrices *m, const void *packed, int64_t column) {
-  if (m->most_outliers < 0) return NULL;
-  const outlier_list *list = (const void *)((const char *)packed + list_offset(m, column));
-  /* The lists are too far apart for the CPU to fetch the next by itself. One past the last is a valid
-   * address. */
-  __builtin_prefetch((const char *)list + list_bytes(m));
-  return list->count < 0 ? NULL : list;
+/* Where a panel's outliers lie in a packed matrix. */
+static int64_t outliers_at(const sn__code_matrices *m, int64_t panel) {
+  return m->outliers_at + panel * m->most_outliers * (int64_t)sizeof(outlier);
+}
+
+static const outlier *outliers_of(const sn__code_matrices *m, const void *packed, int64_t panel) {
+  return (const void *)((const char *)packed + outliers_at(m, panel));
 }
 
 static sn__panels panels_for(const sn__code_matrices *m, bool is_small) {
@@ -76,14 +72,16 @@ static bool pack_small(const sn__code_matrices *m, char *packed, const void *sou
   const sn__panels panels = panels_for(m, true);
   const sn__igemm_kernels *kernels = sn__panels_kernels(&panels);
   const int64_t group = kernels->group, groups = is_tiny ? 2 : 1;
+  panel_form *form = (panel_form *)(void *)(packed + m->panels_bytes) + column / kernels->panel;
+  outlier *outliers = (void *)(packed + outliers_at(m, column / kernels->panel));
+  *form = (panel_form){.outliers = -1};
   if (panels.depth % (groups * group)) return false;
   sn__panel_pack(&panels, packed, source, m->strides, column);
   const sn__panel panel = sn__panel_at(&panels, packed, column);
   const int64_t step = sn__round_up(panel.columns, kernels->lanes) * group;
   const int64_t most = is_tiny ? m->most_outliers / TINY_OUTLIER_DIVISOR : m->most_outliers;
   int8_t *codes = (int8_t *)packed + ((const char *)panel.codes - packed);
-  outlier_list *list = (void *)(packed + list_offset(m, column));
-  *list = (outlier_list){.is_tiny = is_tiny};
+  int16_t count = 0;
   for (int64_t k = 0; k < panels.depth; k += groups * group, codes += groups * step) {
     for (int64_t i = 0; i < step;) {
       const int64_t at =
@@ -92,16 +90,14 @@ static bool pack_small(const sn__code_matrices *m, char *packed, const void *sou
         i += 2;
         continue;
       }
-      if (list->count == most) {
-        list->count = -1;
-        return false;
-      }
-      list->items[list->count++] = (outlier){.depth = (uint16_t)(k + at / step * group + at % group),
-                                             .column = (uint8_t)(i / group),
-                                             .code = codes[at]};
+      if (count == most) return false;
+      outliers[count++] = (outlier){.depth = (uint16_t)(k + at / step * group + at % group),
+                                    .column = (uint8_t)(i / group),
+                                    .code = codes[at]};
       codes[at] = 0;
     }
   }
+  *form = (panel_form){.outliers = count, .is_tiny = is_tiny};
   return true;
 }
 
@@ -132,11 +128,11 @@ static void run_unpack(const sn__tile *tile) {
     const int64_t matrix = unit / panels, column = unit % panels * width;
     const char *packed = (const char *)tile->in[0] + matrix * m->bytes;
     uint8_t *source = (uint8_t *)tile->out[0] + matrix * m->panels.depth * m->panels.columns;
-    const outlier_list *list = outliers_of(m, packed, column);
-    const sn__panels layout = panels_for(m, list != NULL);
+    const panel_form form = form_of(m, packed, unit % panels);
+    const sn__panels layout = panels_for(m, form.outliers >= 0);
     sn__panel_unpack(&layout, packed, source, m->strides, column);
-    for (int i = 0; list && i < list->count; i++) {
-      const outlier item = list->items[i];
+    for (int i = 0; i < form.outliers; i++) {
+      const outlier item = outliers_of(m, packed, unit % panels)[i];
       source[item.depth * m->strides.depth + (column + item.column) * m->strides.column] =
           (uint8_t)(layout.is_signed ? item.code : item.code + 128);
     }
@@ -161,12 +157,14 @@ bool sn__pack_code_matrices(sn__op *op, int index, int64_t depth, int64_t column
       .count = sn__shape_product(&source->shape, 0, source->shape.rank > 2 ? source->shape.rank - 2 : 0),
       .strides = {.depth = transposed ? 1 : columns, .column = transposed ? depth : 1},
       .most_outliers = -1};
-  m->bytes = m->panels_bytes = sn__panels_bytes(&m->panels);
+  m->panels_bytes = sn__panels_bytes(&m->panels);
+  m->bytes = m->panels_bytes;
   /* With no depth to pad, a panel has one size for both kernels. */
   const sn__igemm_kernels *small = sn__panels_kernels(&m->panels)->for_small_codes;
   if (small && source->constant && depth % small->group == 0 && depth <= UINT16_MAX) {
     m->most_outliers = depth / DEPTH_PER_OUTLIER;
-    m->bytes += sn__round_up(panel_count(m) * list_bytes(m), ALIGNMENT);
+    m->outliers_at = m->panels_bytes + panel_count(m) * (int64_t)sizeof(panel_form);
+    m->bytes = sn__round_up(outliers_at(m, panel_count(m)), ALIGNMENT);
   }
   return sn__op_pack(op, index, &pack_class, m, sizeof *m) != NULL;
 }
@@ -195,10 +193,11 @@ static sn__igemm_rows staged(const sn__code_matrices *m, bool is_small, const sn
   return (sn__igemm_rows){.data = to, .stride = row_bytes / kernels->a_bytes};
 }
 
-static void add_outliers(const outlier_list *list, const sn__igemm_rows *a, int64_t rows, int32_t *sums) {
+static void add_outliers(const outlier *outliers, int count, const sn__igemm_rows *a, int64_t rows,
+                         int32_t *sums) {
   const int64_t stride = a->stride;
-  for (int n = 0; n < list->count; n++) {
-    const outlier item = list->items[n];
+  for (int n = 0; n < count; n++) {
+    const outlier item = outliers[n];
     const uint8_t *codes = (const uint8_t *)a->data + item.depth;
     uint32_t *to = (uint32_t *)sums + item.column;
     for (int64_t i = 0; i < rows; i++) to[i * SN__STRIP] += (uint32_t)(codes[i * stride] * item.code);
@@ -211,18 +210,23 @@ void sn__multiply_strip(const sn__code_matrices *m, const void *packed, int64_t 
   const int64_t columns = sn__min(SN__STRIP, m->panels.columns - column);
   sn__igemm_block block = {.rows = a->rows, .depth = sn__panels_depth(&m->panels), .c_stride = SN__STRIP};
   sn__panel panel = sn__panel_at(&m->panels, packed, column);
-  for (int64_t j = 0; j < columns; j += ordinary->panel) {
+  for (int64_t j = 0, index = column / ordinary->panel; j < columns; j += ordinary->panel, index++) {
     if (j > 0) panel = sn__next_panel(ordinary, panel, block.depth, columns - j);
-    const outlier_list *list = outliers_of(m, packed, column + j);
-    sn__igemm_rows *rows = &a->staged[list != NULL];
-    if (!rows->data) *rows = staged(m, list != NULL, a);
+    const panel_form form = form_of(m, packed, index);
+    const bool is_small = form.outliers >= 0;
+    sn__igemm_rows *rows = &a->staged[is_small];
+    if (!rows->data) *rows = staged(m, is_small, a);
     block.columns = panel.columns;
     block.a = *rows;
     block.b = panel.codes;
     block.c = sums + j;
-    const sn__igemm_kernels *kernels = list ? ordinary->for_small_codes : ordinary;
-    (list && list->is_tiny ? kernels->multiply_tiny : kernels->multiply)(&block);
-    if (list) add_outliers(list, rows, a->rows, block.c);
+    if (form.outliers > 0) __builtin_prefetch(outliers_of(m, packed, index));
+    const sn__igemm_kernels *kernels = is_small ? ordinary->for_small_codes : ordinary;
+    if (form.is_tiny)
+      kernels->multiply_tiny(&block);
+    else
+      kernels->multiply(&block);
+    if (form.outliers > 0) add_outliers(outliers_of(m, packed, index), form.outliers, rows, a->rows, block.c);
     memcpy(column_sums + j, panel.sums, (size_t)((const char *)panel.codes - (const char *)panel.sums));
   }
 }

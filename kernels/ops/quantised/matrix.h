@@ -14,8 +14,8 @@ typedef struct sn__code_matrices {
   sn__panels panels;
   int64_t count;
   sn__code_strides strides;
-  int64_t most_outliers;       /* in a panel; -1 if none is packed for small codes */
-  int64_t panels_bytes, bytes; /* of one packed matrix, before and with its outliers */
+  int64_t most_outliers;                    /* in a panel; -1 if none is packed for small codes */
+  int64_t panels_bytes, outliers_at, bytes; /* in one packed matrix: the ends of its three parts */
 } sn__code_matrices;
 
 /* Has `run` see input `index`, which is matrices of depth x columns or their transposes, packed. */
