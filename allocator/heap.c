@@ -18,8 +18,15 @@ typedef struct sn__record {
   uint64_t is_charged : 1;
 } record;
 
-enum { HEADER = 16, FINE_CLASSES = 16, LARGEST_FINE = FINE_CLASSES * SN__CACHE_LINE };
-#define LARGEST_CACHED ((size_t)LARGEST_FINE << (SN__RECORD_CLASSES - FINE_CLASSES))
+/* Sizes step by a cache line at first. Then each doubling has a few classes, so that rounding up wastes at
+ * most a fifth of a record: a large model keeps tens of thousands of them. */
+enum {
+  HEADER = 16,
+  FINE_CLASSES = 16,
+  LARGEST_FINE = FINE_CLASSES * SN__CACHE_LINE,
+  CLASSES_PER_DOUBLING = 4,
+  LARGEST_CACHED = LARGEST_FINE << ((SN__RECORD_CLASSES - FINE_CLASSES) / CLASSES_PER_DOUBLING),
+};
 
 static void *default_allocate(size_t bytes, size_t alignment, void *user) {
   (void)user;
@@ -75,15 +82,19 @@ void sn__system_free(sn__heap *heap, void *block, size_t bytes, sn__lifetime lif
     heap->hooks.release(block, bytes, SN__CACHE_LINE, heap->hooks.user);
 }
 
-/* Sizes step by a cache line at first, and then double. */
 static int class_of(size_t bytes) {
   if (bytes <= LARGEST_FINE) return (int)((bytes - 1) / SN__CACHE_LINE);
-  return FINE_CLASSES + 63 - __builtin_clzll((bytes - 1) / LARGEST_FINE);
+  const int doublings = 63 - __builtin_clzll((bytes - 1) / LARGEST_FINE);
+  const size_t base = (size_t)LARGEST_FINE << doublings;
+  const int step = (int)((bytes - 1 - base) * CLASSES_PER_DOUBLING / LARGEST_FINE >> doublings);
+  return FINE_CLASSES + doublings * CLASSES_PER_DOUBLING + step;
 }
 
 static size_t size_of_class(int index) {
   if (index < FINE_CLASSES) return (size_t)(index + 1) * SN__CACHE_LINE;
-  return (size_t)LARGEST_FINE << (index - FINE_CLASSES + 1);
+  const int coarse = index - FINE_CLASSES;
+  const size_t base = (size_t)LARGEST_FINE << (coarse / CLASSES_PER_DOUBLING);
+  return base + base / CLASSES_PER_DOUBLING * (size_t)(coarse % CLASSES_PER_DOUBLING + 1);
 }
 
 /* The stack that this thread pushed a record on last, which is only compared, since it may have gone. */

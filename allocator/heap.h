@@ -11,7 +11,7 @@
 #include <sennet/runtime.h>
 #include <stdatomic.h>
 
-enum { SN__MAX_THREADS = 256, SN__RECORD_CLASSES = 22 };
+enum { SN__MAX_THREADS = 256, SN__RECORD_CLASSES = 40 };
 #define SN__LARGEST_BLOCK ((size_t)1 << 50)
 
 /* Caches have a few shelves, so that threads which work for different scopes each get back the memory that is
