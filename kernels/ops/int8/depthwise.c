@@ -62,51 +62,54 @@ bool sn__descent_plan_for(sn__op *op, const sn__int8_conv *conv, int64_t block, 
 
 /* Descending. The epilogue's scratch has the taps, and then the ring. */
 
-void sn__descent_select(sn__descent *s, int64_t block) {
-  sn__int8_epilogue *e = s->epilogue;
+void sn__descent_select(sn__descent *descent, int64_t block) {
+  sn__int8_epilogue *e = descent->epilogue;
   const sn__geometry *g = &e->conv->geometry;
-  const int64_t channel = block * s->plan->block;
-  sn__int8_epilogue_select(e, (sn__span){channel, sn__min(channel + s->plan->block, g->channels)});
+  const int64_t channel = block * descent->plan->block;
+  sn__int8_epilogue_select(e, (sn__span){channel, sn__min(channel + descent->plan->block, g->channels)});
   e->kernels->load_taps(e->scratch, (const uint8_t *)e->in[SN__INT8_W] + channel, g->channels, g->taps,
                         &e->filters, &e->terms);
 }
 
-static const float *line_at(sn__descent *s, int64_t row) {
-  const int64_t slot = row % s->plan->lines;
-  float *line = (float *)s->epilogue->scratch + s->plan->tap_floats + slot * s->plan->line_floats;
-  if (s->held[slot] == row) return line;
-  s->held[slot] = row;
-  s->fill(s, line, s->first_pixel + row * s->epilogue->conv->geometry.axes[SN__WIDTH].in);
+static const float *line_at(sn__descent *descent, int64_t row) {
+  const int64_t slot = row % descent->plan->lines;
+  float *line =
+      (float *)descent->epilogue->scratch + descent->plan->tap_floats + slot * descent->plan->line_floats;
+  if (descent->held[slot] == row) return line;
+  descent->held[slot] = row;
+  descent->fill(descent, line,
+                descent->first_pixel + row * descent->epilogue->conv->geometry.axes[SN__WIDTH].in);
   return line;
 }
 
-static void begin_descent(sn__descent *s, int64_t image, sn__span columns) {
-  const sn__geometry *g = &s->epilogue->conv->geometry;
+static void begin_descent(sn__descent *descent, int64_t image, sn__span columns) {
+  const sn__geometry *g = &descent->epilogue->conv->geometry;
   const sn__window_axis *across = &g->axes[SN__WIDTH];
   const int64_t first = sn__window_coordinate(across, columns.begin, 0);
   const int64_t needed = (columns.end - columns.begin - 1) * across->stride + sn__window_extent(across);
   const sn__span inside = sn__window_outputs(
       &(sn__window_axis){.in = across->in, .out = needed, .stride = 1, .pad_begin = -first}, 0);
-  s->first_pixel = image * g->in_pixels + (inside.end > inside.begin ? first + inside.begin : 0);
-  s->line = (sn__line){.channels = s->epilogue->filters.count,
-                       .places = s->plan->places,
-                       .begin = inside.begin,
-                       .end = inside.end};
-  for (int64_t slot = 0; slot < s->plan->lines; slot++) s->held[slot] = -1;
+  descent->first_pixel = image * g->in_pixels + (inside.end > inside.begin ? first + inside.begin : 0);
+  descent->line = (sn__line){.channels = descent->epilogue->filters.count,
+                             .places = descent->plan->places,
+                             .begin = inside.begin,
+                             .end = inside.end};
+  for (int64_t slot = 0; slot < descent->plan->lines; slot++) descent->held[slot] = -1;
 }
 
 /* Whole rows gather in the tile, so that narrow images need few calls of the epilogue. */
-void sn__descent_run(sn__descent *s, int64_t image, sn__span rows, int64_t strip) {
-  const sn__geometry *g = &s->epilogue->conv->geometry;
+void sn__descent_run(sn__descent *descent, int64_t image, sn__span rows, int64_t strip) {
+  const sn__geometry *g = &descent->epilogue->conv->geometry;
   const sn__window_axis *down = &g->axes[SN__HEIGHT], *across = &g->axes[SN__WIDTH];
-  sn__int8_epilogue *e = s->epilogue;
-  const sn__span columns = {strip * s->plan->strip, sn__min((strip + 1) * s->plan->strip, across->out)};
-  begin_descent(s, image, columns);
+  sn__int8_epilogue *e = descent->epilogue;
+  const sn__span columns = {strip * descent->plan->strip,
+                            sn__min((strip + 1) * descent->plan->strip, across->out)};
+  begin_descent(descent, image, columns);
   const float *lines[SN__MOST_LINES];
   sn__depthwise_row task = {.pixels = columns.end - columns.begin,
                             .channels = e->filters.count,
                             .lines = lines,
-                            .places = s->line.places,
+                            .places = descent->line.places,
                             .taps = e->scratch,
                             .width = across->kernel,
                             .stride = across->stride,
@@ -118,7 +121,7 @@ void sn__descent_run(sn__descent *s, int64_t image, sn__span rows, int64_t strip
     task.first_tap = taps.begin * across->kernel;
     task.line_count = taps.end - taps.begin;
     for (int64_t i = 0; i < task.line_count; i++)
-      lines[i] = line_at(s, sn__window_coordinate(down, y, taps.begin + i));
+      lines[i] = line_at(descent, sn__window_coordinate(down, y, taps.begin + i));
     e->kernels->depthwise(e->sums + gathered * SN__SUMS_STRIDE, &task);
     gathered += task.pixels;
     if (task.pixels == across->out && y + 1 < rows.end && gathered + task.pixels <= SN__SUMS_ROWS / 2)
