@@ -151,9 +151,18 @@ typedef struct call {
   sn_tensor *in[SN__ATTENTION_INPUTS];
 } call;
 
+/* PyTorch works out the default scale from the shape of q, so it is a constant only once sizes are real. */
+static bool scales_by_a_size(const sn__graph *graph, const sn__node *node) {
+  for (int side = 0; node->op->cls == &sn__binary_class && side < 2; side++) {
+    const sn_tensor *factor = node->in[side];
+    if (!factor->buffer && factor->count == 1 && graph->values[factor->value].example) return true;
+  }
+  return false;
+}
+
 static bool may_hide_moves(const sn__graph *graph, const sn_tensor *x) {
   const sn__node *node = x->buffer ? NULL : graph->values[x->value].producer;
-  return node && (!node->op->planned || node->op->cls == &sn__reshape_class);
+  return node && (!node->op->planned || node->op->cls == &sn__reshape_class || scales_by_a_size(graph, node));
 }
 
 /* Reads an operand from as far back as it can. Returns false if real sizes might take that further. */

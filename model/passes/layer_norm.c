@@ -33,6 +33,15 @@ static sn_tensor *match_centred(const sn__graph *graph, const sn_tensor *y, int 
   return difference && match_mean(graph, difference->in[1], &x) == axis && x == difference->in[0] ? x : NULL;
 }
 
+/* The x of 1 / x, which PyTorch spells as a division. */
+static sn_tensor *match_reciprocal(const sn__graph *graph, const sn_tensor *y) {
+  const sn__node *quotient = sn__as_binary(sn__sole_producer(graph, y, NULL), SN_BINARY_DIV);
+  if (!quotient) return sn__operand_of(graph, y, SN_UNARY_RECIPROCAL);
+  double one = 0;
+  const bool inverts = sn__is_scalar(quotient->in[0], &one) && one == 1;
+  return inverts && quotient->in[1]->shape.rank == y->shape.rank ? quotient->in[1] : NULL;
+}
+
 /* What the node divides by the square root of; and in `numerator`, what it divides. */
 static sn_tensor *match_root_division(const sn__graph *graph, sn__node *node, sn_tensor **numerator) {
   if (sn__as_binary(node, SN_BINARY_DIV)) {
@@ -42,8 +51,7 @@ static sn_tensor *match_root_division(const sn__graph *graph, sn__node *node, sn
   for (int side = 0; sn__as_binary(node, SN_BINARY_MUL) && side < 2; side++) {
     const sn_tensor *factor = node->in[!side];
     sn_tensor *radicand = sn__operand_of(graph, factor, SN_UNARY_RSQRT);
-    if (!radicand)
-      radicand = sn__operand_of(graph, sn__operand_of(graph, factor, SN_UNARY_RECIPROCAL), SN_UNARY_SQRT);
+    if (!radicand) radicand = sn__operand_of(graph, match_reciprocal(graph, factor), SN_UNARY_SQRT);
     *numerator = node->in[side];
     if (radicand) return radicand;
   }

@@ -155,6 +155,23 @@ TEST(layer_norm_needs_trailing_axes) {
   }
 }
 
+TEST(rms_norm_is_found_where_one_is_divided_by_the_root) {
+  for (int dividend = 1; dividend <= 2; dividend++) {
+    onnx_graph *g = with_input(SN_SHAPE(2, 6, 6));
+    add_scalar(g, "epsilon", 1e-5);
+    add_scalar(g, "dividend", dividend);
+    onnx_constant(g, "gain", noise(SN_SHAPE(6)));
+    onnx_node(g, "Mul", "x,x", "square", "");
+    onnx_node(g, "ReduceMean", "square", "mean", "axes=[-1]");
+    onnx_node(g, "Add", "mean,epsilon", "v", "");
+    onnx_node(g, "Sqrt", "v", "root", "");
+    onnx_node(g, "Div", "dividend,root", "factor", "");
+    onnx_node(g, "Mul", "x,factor", "n", "");
+    onnx_node(g, "Mul", "gain,n", "y", "");
+    ck_assert_int_eq(strcmp(rewritten_jobs(g, "y"), "rms_norm") == 0, dividend == 1);
+  }
+}
+
 TEST(a_spelt_norm_between_convolutions_stays_channels_last) {
   onnx_graph *g = with_conv();
   add_scalar(g, "epsilon", 1e-5);

@@ -221,6 +221,20 @@ TEST(any_broadcast_of_the_leading_axes_keeps_its_meaning) {
   ck_assert_int_gt(fused, ROUNDS / 3);
 }
 
+TEST(a_scale_that_follows_from_a_size_is_taken_in_with_the_transpose_behind_it) {
+  onnx_graph *g = with_operands(SN_SHAPE(2, 3, 5, 4), SN_SHAPE(2, 3, 6, 4), SN_SHAPE(2, 3, 6, 7));
+  onnx_node(g, "Shape", "q", "size", "start=-1");
+  onnx_node(g, "Cast", "size", "features", "to=1");
+  onnx_node(g, "Sqrt", "features", "root", "");
+  onnx_node(g, "Reciprocal", "root", "scale", "");
+  onnx_node(g, "Sqrt", "scale", "factor", "");
+  onnx_node(g, "Transpose", "k", "turned", "perm=[0,1,3,2]");
+  onnx_node(g, "Mul", "q,factor", "left", "");
+  onnx_node(g, "Mul", "turned,factor", "right", "");
+  onnx_node(g, "MatMul", "left,right", "scores", "");
+  ck_assert_str_eq(jobs_after(g, "scores"), "attention");
+}
+
 TEST(a_cache_of_halves_is_not_converted) {
   onnx_graph *g = onnx_begin(23);
   onnx_input(g, "q", uniform(SN_SHAPE(1, 2, 1, 16)));
