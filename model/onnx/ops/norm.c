@@ -5,6 +5,7 @@
 /* The codes of rows. */
 enum { SOFTMAX, LOG_SOFTMAX, HARDMAX };
 enum { CENTRED, RMS };
+enum { FLOATS, QUANTISED };
 
 sn_tensor *sn__softmax_of_doubles(sn__import *node, const sn__softmax_params *params) {
   sn_scope *s = node->scope;
@@ -75,9 +76,28 @@ static void import_skip_norm(sn__import *node) {
   node->out[3] = sum;
 }
 
-/* ONNX Runtime's first layer of BERT. Output 1 counts the tokens of each sentence. */
+/* ONNX Runtime's first layer of BERT. In its quantised form, the inputs from the words to beta are codes, and
+ * the mask is followed by their scales and then their zero points. */
+enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, GAMMA, BETA, MASK, POSITION_IDS };
+enum { TABLES = BETA - WORDS + 1, FIRST_SCALE = MASK + 1, QUANTISED_INPUTS = FIRST_SCALE + 2 * TABLES };
+
+/* The values of `rows`, which are all or part of input `table`. */
+static sn_tensor *values_of(sn__import *node, int table, sn_tensor *rows) {
+  if (node->row->code != QUANTISED || !rows) return rows;
+  const int scale = FIRST_SCALE + table - WORDS;
+  if (node->input_count < QUANTISED_INPUTS || sn_shape_count(sn_tensor_shape(node->in[scale])) != 1) {
+    sn__import_reject(node, SN_ERROR_FORMAT, "input %d needs one scale and one zero point", table);
+    return NULL;
+  }
+  return sn_dequantise(node->scope, rows, node->in[scale], node->in[scale + TABLES], NULL);
+}
+
+static sn_tensor *embedding(sn__import *node, int table, sn_tensor *ids) {
+  return values_of(node, table, sn_gather(node->scope, node->in[table], ids, 0));
+}
+
+/* Output 1 counts the tokens of each sentence. */
 static void import_embedding_norm(sn__import *node) {
-  enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, GAMMA, BETA, MASK, POSITION_IDS };
   sn_scope *scope = node->scope;
   sn_tensor *const *in = node->in;
   const sn_shape ids = sn_tensor_shape(in[IDS]);
@@ -85,13 +105,15 @@ static void import_embedding_norm(sn__import *node) {
     sn__import_reject(node, SN_ERROR_FORMAT, "it needs a matrix of ids, and a table for each kind of id");
     return;
   }
-  sn_tensor *positions = in[POSITION_IDS] ? sn_gather(scope, in[POSITIONS], in[POSITION_IDS], 0)
-                                          : sn_slice(scope, in[POSITIONS], 0, 0, ids.dims[1]);
-  sn_tensor *sum = sn_add(scope, sn_gather(scope, in[WORDS], in[IDS], 0), positions);
-  if (in[SEGMENTS]) sum = sn_add(scope, sum, sn_gather(scope, in[SEGMENTS], in[SEGMENT_IDS], 0));
+  sn_tensor *positions = node->row->code != QUANTISED && in[POSITION_IDS]
+                             ? embedding(node, POSITIONS, in[POSITION_IDS])
+                             : values_of(node, POSITIONS, sn_slice(scope, in[POSITIONS], 0, 0, ids.dims[1]));
+  sn_tensor *sum = sn_add(scope, embedding(node, WORDS, in[IDS]), positions);
+  if (in[SEGMENTS]) sum = sn_add(scope, sum, embedding(node, SEGMENTS, in[SEGMENT_IDS]));
+  sn_tensor *gamma = values_of(node, GAMMA, in[GAMMA]), *beta = values_of(node, BETA, in[BETA]);
   const sn__layer_norm_params params = {.axis = -1, .epsilon = sn__attr_float(node, "epsilon", 1e-12F)};
-  node->out[0] = sn__submit(scope, &sn__layer_norm_class, &params, sizeof params,
-                            SN__INPUTS(sum, in[GAMMA], in[BETA], NULL));
+  node->out[0] =
+      sn__submit(scope, &sn__layer_norm_class, &params, sizeof params, SN__INPUTS(sum, gamma, beta, NULL));
   node->out[1] = in[MASK] ? sn_reduce_sum(scope, in[MASK], SN_AXES(1), false)
                           : sn_fill(scope, SN_I32, SN_SHAPE(ids.dims[0]), 0);
   node->out[2] = sum;
@@ -258,6 +280,8 @@ const sn__onnx_op sn__onnx_norm_ops[] = {
     {"Softmax", 13, 1, 1, import_softmax, "axis", .code = SOFTMAX},
 
     {"EmbedLayerNormalization", 1, 1, 9, import_embedding_norm, "epsilon mask_index_type",
+     .domain = SN__ONNX_RUNTIME_DOMAIN},
+    {"QEmbedLayerNormalization", 1, 1, QUANTISED_INPUTS, import_embedding_norm, "epsilon", .code = QUANTISED,
      .domain = SN__ONNX_RUNTIME_DOMAIN},
     {"SkipLayerNormalization", 1, 3, 5, import_skip_norm, "epsilon", .domain = SN__ONNX_RUNTIME_DOMAIN},
     {"SkipSimplifiedLayerNormalization", 1, 3, 4, import_skip_norm, "epsilon", .code = RMS,

@@ -1,4 +1,5 @@
 /* Quantising, dequantising, and the products of quantised matrices. */
+#include "kernels/ops/elementwise/as_type.h"
 #include "kernels/ops/quantised/lstm.h"
 #include "kernels/ops/quantised/product.h"
 #include "kernels/ops/quantised/quantise.h"
@@ -144,6 +145,52 @@ static void import_matmul_bits(sn__import *node) {
                             SN__INPUTS(in[X], codes, in[SCALES], in[ZEROS], in[BIAS], NULL));
 }
 
+/* What each byte of bitsandbytes' codes stands for, as [256, 2]: the high four bits come first. */
+static sn_tensor *pairs_of_values(sn_scope *scope, bool is_normal) {
+  enum { CODES = 16 };
+  static const float fp4[CODES] = {0, 1.0F / 192,  2.0F / 3,  1,  1.0F / 3,  0.5F,  1.0F / 6,  0.25F,
+                                   0, -1.0F / 192, -2.0F / 3, -1, -1.0F / 3, -0.5F, -1.0F / 6, -0.25F};
+  /* Quantiles of the normal distribution. */
+  static const float nf4[CODES] = {
+      -1,         -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
+      0.0795803F, 0.1609302F,  0.2461123F,   0.33791524F, 0.44070983F,  0.562617F,    0.72295684F,   1};
+  const float *values = is_normal ? nf4 : fp4;
+  float pairs[CODES * CODES][2];
+  for (int byte = 0; byte < CODES * CODES; byte++) {
+    pairs[byte][0] = values[byte / CODES];
+    pairs[byte][1] = values[byte % CODES];
+  }
+  return sn_constant(scope, SN_F32, SN_SHAPE((int64_t)CODES * CODES, 2), pairs);
+}
+
+/* The codes are not evenly spaced, so no integer kernel serves. The weights fold to floats. */
+static void import_matmul_codebook(sn__import *node) {
+  enum { X, CODES, PEAKS };
+  enum { FP4, NF4 };
+  sn_scope *scope = node->scope;
+  sn_tensor *const *in = node->in;
+  const int64_t inputs = sn__attr_int(node, "K", 0), outputs = sn__attr_int(node, "N", 0);
+  const int64_t block_size = sn__attr_int(node, "block_size", 0), type = sn__attr_int(node, "quant_type", -1);
+  const int64_t blocks = sn_shape_count(sn_tensor_shape(in[PEAKS]));
+  if (type != FP4 && type != NF4)
+    sn__import_reject(node, SN_ERROR_ARGUMENT, "quant_type is %" PRId64 ", and not 0 or 1", type);
+  if (sn_tensor_dtype(in[CODES]) != SN_U8) sn__import_reject(node, SN_ERROR_TYPE, "B should be u8");
+  if (inputs <= 0 || outputs <= 0 || block_size <= 0 ||
+      sn__size_mul(inputs, outputs) != sn__size_mul(blocks, block_size)) {
+    sn__import_reject(node, SN_ERROR_UNSUPPORTED,
+                      "K is %" PRId64 " and N %" PRId64 ", which do not make %" PRId64
+                      " whole blocks of %" PRId64,
+                      inputs, outputs, blocks, block_size);
+    return;
+  }
+  sn_tensor *values =
+      sn_gather(scope, pairs_of_values(scope, type == NF4), sn_cast(scope, in[CODES], SN_I32), 0);
+  sn_tensor *peaks = sn_reshape(scope, sn_cast(scope, in[PEAKS], SN_F32), SN_SHAPE(blocks, 1));
+  sn_tensor *weights = sn_mul(scope, sn_reshape(scope, values, SN_SHAPE(blocks, block_size)), peaks);
+  weights = sn__as_type(scope, sn_reshape(scope, weights, SN_SHAPE(outputs, inputs)), sn_tensor_dtype(in[X]));
+  node->out[0] = sn_matmul(scope, in[X], weights, SN_OPTIONS(sn_matmul_options, .transpose_b = true));
+}
+
 /* The LSTM. Its first inputs are the standard operator's, with W and R as [directions, inputs, gates]. */
 
 enum { W_SCALE = SN__RECURRENT_INPUT_COUNT, W_ZERO, R_SCALE, R_ZERO, LSTM_INPUTS };
@@ -237,6 +284,7 @@ const sn__onnx_op sn__onnx_quantised_ops[] = {
     {"DynamicQuantizeMatMul", 1, 3, 5, import_dynamic_matmul, "", RUNTIME},
     {"GatherBlockQuantized", 1, 3, 4, import_gather_blocks, "bits block_size gather_axis quantize_axis",
      RUNTIME},
+    {"MatMulBnb4", 1, 3, 3, import_matmul_codebook, "K N block_size quant_type", RUNTIME},
     {"MatMulIntegerToFloat", 1, 4, 7, import_matmul_to_float, "", RUNTIME},
     {"MatMulNBits", 1, 3, 6, import_matmul_bits, "K N accuracy_level bits block_size", RUNTIME},
     {"QuantizeLinear", 1, 2, 3, import_quantise, "axis", RUNTIME},

@@ -348,27 +348,44 @@ static void project(sn__import *node, attention *a, sn_tensor *x, sn_tensor *wei
     a->in[i] = sn_dense(node->scope, x, parts[i], biases[i], NULL);
 }
 
-/* Its past and its present are each the keys and the values, stacked. */
+/* The past, which may be NULL, and the present are each the keys and the values, stacked. */
+static void attend_after_stacked_past(sn__import *node, attention *a, sn_tensor *past) {
+  refuse_attribute(node, "do_rotary");
+  refuse_attribute(node, "past_present_share_buffer");
+  if (past) {
+    place_after_past(a);
+    add_to_past(node, a, part_of(node, past, 0, 0), part_of(node, past, 0, 1));
+  } else if (sn__import_wants(node, 1)) {
+    add_to_past(node, a, NULL, NULL);
+  }
+  if (sn__import_wants(node, 1)) {
+    sn_tensor *both[] = {sn_unsqueeze(node->scope, a->in[SN__ATTENTION_K], SN_AXES(0)),
+                         sn_unsqueeze(node->scope, a->in[SN__ATTENTION_V], SN_AXES(0))};
+    node->out[1] = sn_concat(node->scope, both, 2, 0);
+  }
+  node->out[0] = result_of(node, a);
+}
+
 static void import_projected_attention(sn__import *node) {
   enum { X, WEIGHTS, BIAS, KEY_MASK, PAST, ATTENTION_BIAS, PAST_LENGTH };
   sn_tensor *const *in = node->in;
   if (refuse_input(node, PAST_LENGTH, "past_sequence_length")) return;
-  refuse_attribute(node, "do_rotary");
-  refuse_attribute(node, "past_present_share_buffer");
   attention a = begin_multi_head(node, in[KEY_MASK], in[ATTENTION_BIAS]);
   project(node, &a, in[X], in[WEIGHTS], in[BIAS]);
-  if (in[PAST]) {
-    place_after_past(&a);
-    add_to_past(node, &a, part_of(node, in[PAST], 0, 0), part_of(node, in[PAST], 0, 1));
-  } else if (sn__import_wants(node, 1)) {
-    add_to_past(node, &a, NULL, NULL);
-  }
-  if (sn__import_wants(node, 1)) {
-    sn_tensor *both[] = {sn_unsqueeze(node->scope, a.in[SN__ATTENTION_K], SN_AXES(0)),
-                         sn_unsqueeze(node->scope, a.in[SN__ATTENTION_V], SN_AXES(0))};
-    node->out[1] = sn_concat(node->scope, both, 2, 0);
-  }
-  node->out[0] = result_of(node, &a);
+  attend_after_stacked_past(node, &a, in[PAST]);
+}
+
+/* The same, where the input and the weights are codes. */
+static void import_quantised_attention(sn__import *node) {
+  enum { X, WEIGHTS, BIAS, X_SCALE, WEIGHTS_SCALE, KEY_MASK, X_ZERO, WEIGHTS_ZERO, PAST };
+  sn_tensor *const *in = node->in;
+  attention a = begin_multi_head(node, in[KEY_MASK], NULL);
+  sn_tensor *projected = sn_matmul_integer(
+      node->scope, in[X], in[WEIGHTS],
+      SN_OPTIONS(sn_matmul_integer_options, .a_scale = in[X_SCALE], .b_scale = in[WEIGHTS_SCALE],
+                 .a_zero_point = in[X_ZERO], .b_zero_point = in[WEIGHTS_ZERO], .bias = in[BIAS]));
+  sn_split(node->scope, projected, -1, NULL, &a.in[SN__ATTENTION_Q], 3);
+  attend_after_stacked_past(node, &a, in[PAST]);
 }
 
 #define ATTENTION_ATTRIBUTES \
@@ -400,6 +417,8 @@ const sn__onnx_op sn__onnx_transformer_ops[] = {
      SN__BIT(SN__PRESENT_TOTAL), RUNTIME},
     {"LinearAttention", 1, 3, 6, import_linear_attention, LINEAR_ATTRIBUTES, RUNTIME},
     {"MultiHeadAttention", 1, 1, 10, import_multi_head_attention, MULTI_HEAD_ATTRIBUTES, RUNTIME},
+    {"QAttention", 1, 5, 9, import_quantised_attention,
+     MULTI_HEAD_ATTRIBUTES " do_rotary past_present_share_buffer", RUNTIME},
     {"RotaryEmbedding", 1, 4, 4, import_runtime_rotary,
      "interleaved is_packed_batching num_heads rotary_embedding_dim scale", RUNTIME},
     {0},

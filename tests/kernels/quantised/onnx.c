@@ -39,6 +39,25 @@ static array add_nibbles(onnx_graph *g, const char *name, bool is_signed, sn_sha
   return codes;
 }
 
+TEST(codebook_weights_take_the_high_bits_first_and_a_peak_for_each_block) {
+  const array fp4 = ARRAY(SN_F32, SN_SHAPE(2, 2), 2, -1, -2, 0);
+  const array nf4 = ARRAY(SN_F32, SN_SHAPE(2, 2), -0.789835, 4, 0.6758305, -4);
+  const char *const attributes[] = {"K=2 N=2 block_size=2 quant_type=0", "K=2 N=2 block_size=2 quant_type=1",
+                                    "K=3 N=2 block_size=2 quant_type=1"};
+  for (size_t i = 0; i < COUNT_OF(attributes); i++) {
+    onnx_graph *g = onnx_begin(17);
+    onnx_input(g, "x", ARRAY(SN_F32, SN_SHAPE(2, 2), 1, 0, 0, 1));
+    onnx_constant(g, "codes", ARRAY(SN_U8, SN_SHAPE(2), 0x3b, 0xf0));
+    onnx_constant(g, "peaks", ARRAY(SN_F32, SN_SHAPE(2), 2, 4));
+    onnx_node(g, "com.microsoft.MatMulBnb4", "x,codes,peaks", "y", attributes[i]);
+    sn_tensor *y = onnx_run(g, "y")[0];
+    if (i == 2)
+      expect_error(y, SN_ERROR_UNSUPPORTED, "do not make 2 whole blocks of 2");
+    else
+      expect_close(y, i ? nf4 : fp4, 1e-6, 0);
+  }
+}
+
 TEST(narrow_weights_widen_exactly) {
   static const struct {
     int type;

@@ -4,6 +4,7 @@
 #include "tests/reference/elementwise.h"
 #include "tests/reference/linear.h"
 #include "tests/reference/norm.h"
+#include "tests/reference/quantised.h"
 
 #define GROUP_INPUTS "past_k,past_v,last,total,cos,sin"
 
@@ -190,6 +191,29 @@ TEST(attention_with_weights_projects_and_stacks_its_present) {
   expect_close(y[1], naive_reshape(joined(keys, values, 0), SN_SHAPE(2, 1, 2, 5, 4)), 1e-5, 1e-5);
 }
 
+TEST(quantised_attention_projects_codes_with_a_scale_for_each_column) {
+  const array x = random_codes(SN_U8, SN_SHAPE(2, 3, 5)), w = random_codes(SN_I8, SN_SHAPE(5, 24));
+  const array x_scale = ARRAY(SN_F32, SN_SCALAR, 0.0078125), x_zero = ARRAY(SN_U8, SN_SCALAR, 120);
+  const array w_scale = array_random(SN_F32, SN_SHAPE(24), 0.002, 0.004), bias = uniform(SN_SHAPE(24));
+  onnx_graph *g = onnx_begin(17);
+  onnx_input(g, "x", x);
+  onnx_input(g, "x_scale", x_scale);
+  onnx_input(g, "x_zero", x_zero);
+  onnx_input(g, "lengths", ARRAY(SN_I32, SN_SHAPE(2), 2, 2));
+  onnx_constant(g, "w", w);
+  onnx_constant(g, "w_scale", w_scale);
+  onnx_constant(g, "bias", bias);
+  onnx_node(g, "com.microsoft.QAttention", "x,w,bias,x_scale,w_scale,lengths,x_zero", "y", "num_heads=2");
+  const array product = reference_matmul(reference_centred(x, x_zero, x_scale),
+                                         reference_centred(w, NO_ARRAY, w_scale), false, false, 1);
+  const array all =
+      heads_of(plus(array_from(SN_F32, product.shape, product.data, (size_t)product.count), bias));
+  const attention_rules rules = {.masks = {ARRAY(SN_BOOL, SN_SHAPE(3), 1, 1, 0)}};
+  const array want =
+      reference_attention(part_of(all, 1, 0, 2), part_of(all, 1, 2, 4), part_of(all, 1, 4, 6), rules);
+  expect_close(onnx_run(g, "y")[0], joined_heads(want), 1e-5, 1e-5);
+}
+
 TEST(its_rotary_embedding_takes_the_positions_second_and_infers_the_heads) {
   const array x = uniform(SN_SHAPE(2, 3, 4, 8)), cos = uniform(SN_SHAPE(9, 4)), sin = uniform(cos.shape);
   onnx_graph *g = onnx_begin(17);
@@ -244,6 +268,32 @@ TEST(the_embedding_norm_adds_three_tables_and_counts_the_tokens) {
   sn_tensor **y = onnx_run(g, "y,count");
   expect_close(y[0], reference_layer_norm(sum, scale, scale, -1, 1e-12, false), 1e-5, 1e-5);
   expect_equal(y[1], ARRAY(SN_I32, SN_SHAPE(1), 2));
+}
+
+/* Adds constants of codes, their scale and their zero point, and returns the values. */
+static array add_table(onnx_graph *g, const char *name, sn_shape shape) {
+  const array codes = random_codes(SN_U8, shape), zero = random_codes(SN_U8, SN_SCALAR);
+  const array scale = array_random(SN_F32, SN_SCALAR, 0.002, 0.01);
+  onnx_constant(g, name, codes);
+  onnx_constant(g, (char[]){name[0], 's', 0}, scale);
+  onnx_constant(g, (char[]){name[0], 'z', 0}, zero);
+  return reference_dequantise(codes, (coding){.scale = scale, .zero = zero});
+}
+
+TEST(the_quantised_embedding_norm_gives_each_table_its_own_scale) {
+  onnx_graph *g = onnx_begin(12);
+  onnx_input(g, "ids", ARRAY(SN_I32, SN_SHAPE(1, 3), 0, 1, 2));
+  onnx_input(g, "parts", ARRAY(SN_I32, SN_SHAPE(1, 3), 1, 1, 1));
+  const array words = add_table(g, "w", SN_SHAPE(3, 8)), positions = add_table(g, "p", SN_SHAPE(5, 8));
+  const array segments = add_table(g, "s", SN_SHAPE(2, 8));
+  const array gamma = add_table(g, "g", SN_SHAPE(8)), beta = add_table(g, "b", SN_SHAPE(8));
+  onnx_node(g, "com.microsoft.QEmbedLayerNormalization", "ids,parts,w,p,s,g,b,,ws,ps,ss,gs,bs,wz,pz,sz,gz,bz",
+            "y", "");
+  const array sum = plus(plus(naive_reshape(words, SN_SHAPE(1, 3, 8)), part_of(positions, 0, 0, 3)),
+                         part_of(segments, 0, 1, 2));
+  expect_close(onnx_run(g, "y")[0], reference_layer_norm(sum, gamma, beta, -1, 1e-12, false), 1e-5, 1e-5);
+  onnx_node(g, "com.microsoft.QEmbedLayerNormalization", "ids,parts,w,p,s,g,b,,ws", "short", "");
+  expect_error(onnx_run(g, "short")[0], SN_ERROR_FORMAT, "needs one scale and one zero point");
 }
 
 TEST(its_gelus_import) {
