@@ -63,9 +63,9 @@ def start_sennet(threads: int) -> Load:
 
     def load(path: Path) -> Session:
         model = runtime.load(path)
-        caches = [port.name for port in model.outputs if is_cache(port.name)]
 
         def run(outputs: list[str], feeds: Mapping[str, Any]) -> list[Any]:
+            caches = [name for name in outputs if is_cache(name)]
             return list(model.run(feeds, outputs, keep=caches).values())
 
         return Session([port.name for port in model.inputs], run)
