@@ -115,20 +115,6 @@ static void move_signals(const sn__tile *tile, char *buffer, int64_t first, int6
   }
 }
 
-/* Bins 0 and n / 2 of a real signal are real, and the phase of a negative one is pi. Exporters spell atan2
- * with a test of im > 0, which would make that -pi. So such a bin is put on the upper side of the axis, by
- * far less than the rounding of its real part. */
-static void lift_off_branch_cut(const direct_plan *d, char *bin) {
-  const float share = 0x1p-60F;
-  for (int lane = 0; lane < d->kernels->lanes; lane++) {
-    void *re = bin + lane * d->element, *im = (char *)re + d->vector;
-    if (d->element == sizeof(double) && *(double *)re < 0 && isfinite(*(double *)re))
-      *(double *)im = -*(double *)re * share;
-    if (d->element == sizeof(float) && *(float *)re < 0 && isfinite(*(float *)re))
-      *(float *)im = -*(float *)re * share;
-  }
-}
-
 static void run(const sn__tile *tile) {
   const sn__transform *t = tile->op->params;
   const sn__signals *s = &t->signals;
@@ -148,8 +134,6 @@ static void run(const sn__tile *tile) {
       kernels->mirror(data, t->length);
     }
     char *result = kernels->transform(&d->fft, tile->in[ROOTS], data, data + d->buffer);
-    if (!t->inverse && s->from.components == 1) lift_off_branch_cut(d, result);
-    if (d->fft.form == SN__FFT_TO_BINS) lift_off_branch_cut(d, result + t->length * d->vector);
     if (d->fft.form == SN__FFT_TO_BINS && s->to.samples == t->length) kernels->mirror(result, t->length);
     move_signals(tile, result, first, count, false);
   }

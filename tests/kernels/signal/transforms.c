@@ -88,14 +88,14 @@ TEST_EACH_ISA(stft_matches_with_and_without_a_window) {
   }
 }
 
-TEST_EACH_ISA(stft_keeps_a_nan_to_its_frames_and_gives_negative_real_bins_a_phase_of_pi) {
+TEST_EACH_ISA(stft_keeps_a_nan_to_its_frames_and_real_bins_real) {
   array x = array_random(SN_F32, SN_SHAPE(1, 200), -1, 1);
   x.data[27] = NAN;
   array y = get(sn_stft(test_scope(), put(x), NULL, 20, 10, NULL));
   for (int64_t frame = 0; frame < 19; frame++) {
     const double *bins = y.data + frame * 22;
     for (int k = 0; k < 11; k++) ck_assert_int_eq(isnan(bins[2 * k]) != 0, frame == 1 || frame == 2);
-    for (int k = 0; k <= 20; k += 20) ck_assert_double_eq(bins[k + 1], bins[k] < 0 ? -bins[k] * 0x1p-60 : 0);
+    ck_assert(bins[1] == 0 && bins[21] == 0);
   }
 }
 
