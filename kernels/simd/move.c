@@ -409,14 +409,7 @@ static void copy(void *to, const void *from, const sn__grid *grid) {
   }
   if (copy_by_vectors(to, from, &g)) return;
   /* An inner loop over two or three items would be all overhead. */
-  if (g.columns < 4 && g.rows > g.columns && g.item <= 8)
-    g = (sn__grid){.rows = g.columns,
-                   .columns = g.rows,
-                   .item = g.item,
-                   .to_row = g.to_column,
-                   .to_column = g.to_row,
-                   .from_row = g.from_column,
-                   .from_column = g.from_row};
+  if (g.columns < 4 && g.rows > g.columns && g.item <= 8) g = sn__grid_transposed(g);
   copy_items(to, from, g, NULL, STRIDED);
 }
 

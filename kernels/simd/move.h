@@ -14,6 +14,28 @@ typedef struct sn__grid {
   int64_t from_row, from_column;
 } sn__grid;
 
+/* The same copy, with its rows and columns exchanged. */
+static inline sn__grid sn__grid_transposed(sn__grid g) {
+  return (sn__grid){.rows = g.columns,
+                    .columns = g.rows,
+                    .item = g.item,
+                    .to_row = g.to_column,
+                    .to_column = g.to_row,
+                    .from_row = g.from_column,
+                    .from_column = g.from_row};
+}
+
+/* The copy that takes the same items back. */
+static inline sn__grid sn__grid_reversed(sn__grid g) {
+  return (sn__grid){.rows = g.rows,
+                    .columns = g.columns,
+                    .item = g.item,
+                    .to_row = g.from_row,
+                    .to_column = g.from_column,
+                    .from_row = g.to_row,
+                    .from_column = g.to_column};
+}
+
 /* Source and destination are disjoint and need no alignment. No byte outside their items is touched. */
 typedef struct sn__move_kernels {
   /* Finds the runs, fills, reversals and transposes among grids by their strides. */

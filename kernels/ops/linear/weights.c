@@ -85,14 +85,7 @@ static void unpack_part(const sn__tile *tile, const part *at) {
   const sn__op *op = tile->op;
   const sn__packed_matrices *p = op->params;
   const sn_dtype given = op->in[0].dtype, stored = sn__stored_type(p->layout.storage);
-  const sn__grid in = grid_of(op, at);
-  const sn__grid out = {.rows = in.rows,
-                        .columns = in.columns,
-                        .item = in.item,
-                        .to_row = in.from_row,
-                        .to_column = in.from_column,
-                        .from_row = in.to_row,
-                        .from_column = in.to_column};
+  const sn__grid out = sn__grid_reversed(grid_of(op, at));
   const void *panel = (const float *)tile->in[0] + at->packed;
   if (given != stored) {
     sn__convert(op->isa, tile->scratch, given, panel, stored, at->rows * at->width);

@@ -68,21 +68,7 @@ static bool plan(sn__op *op) {
 
 /* The same elements on their way back, with the columns again contiguous where they can be. */
 static sn__grid reversed(sn__grid g) {
-  if (g.from_row == g.item)
-    return (sn__grid){.rows = g.columns,
-                      .columns = g.rows,
-                      .item = g.item,
-                      .to_row = g.from_column,
-                      .to_column = g.from_row,
-                      .from_row = g.to_column,
-                      .from_column = g.to_row};
-  return (sn__grid){.rows = g.rows,
-                    .columns = g.columns,
-                    .item = g.item,
-                    .to_row = g.from_row,
-                    .to_column = g.from_column,
-                    .from_row = g.to_row,
-                    .from_column = g.to_column};
+  return sn__grid_reversed(g.from_row == g.item ? sn__grid_transposed(g) : g);
 }
 
 /* Moves `count` signals from `first` on into the lanes of a buffer, or their results out of them. */
